@@ -1,0 +1,1 @@
+"""The study of the paper: its settings, runs, tables, figures and report."""

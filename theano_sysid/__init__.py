@@ -1,0 +1,1 @@
+"""System identification with recurrent networks compiled from Aesara graphs."""
