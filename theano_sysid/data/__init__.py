@@ -1,0 +1,1 @@
+"""Records, their whitening, and the files that they come from."""

@@ -1,0 +1,109 @@
+"""Write files without losing data, and open our own HDF5 files."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` if the body succeeds, and is removed if not.
+
+    The temporary file lies beside the target and has its suffix. A symbolic link is written
+    through, and a file that is replaced keeps its permissions.
+    """
+    target = Path(os.path.realpath(path))
+    if Path(path).exists() and not target.is_file():
+        raise OSError(f"cannot write {path}: it is a folder or a device, not a file")
+    temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(6).hex()}{target.suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise type(error)(f"cannot write {path}: {cause}") from None
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_hdf5(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]:
+    """Write an HDF5 file atomically, marked with its `format` and `format_version`."""
+    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs["format"] = kind
+        file.attrs["format_version"] = version
+        yield file
+
+
+@contextmanager
+def open_hdf5(path: PathLike, kind: str, version: int, remedy: str = "") -> Iterator[h5py.File]:
+    """Open a file that `write_hdf5` wrote, of this `kind` and at most this `version`.
+
+    Raises
+    ------
+    OSError
+        If the file is missing or may not be read.
+    ValueError
+        If it is foreign, newer or damaged, also when the damage shows only in the body.
+        Each message is one line that ends in `remedy`.
+    """
+    ending = f"; {remedy}" if remedy else ""
+    check_readable(path, ending)
+    if not h5py.is_hdf5(path):
+        raise ValueError(f"{path} is not a {kind} file: it is not HDF5{ending}")
+    try:
+        with h5py.File(path, "r") as file:
+            if mismatch := _mismatch(file, kind, version):
+                raise ValueError(f"{path} {mismatch}{ending}")
+            yield file
+    # h5py reports a broken structure with any of these.
+    except (OSError, KeyError, RuntimeError, TypeError, IndexError, UnicodeError) as error:
+        raise ValueError(f"{path} is damaged or cut off ({one_line(error)}){ending}") from error
+
+
+def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike] | PathLike) -> None:
+    """Raise ValueError if `output` is one of the `inputs`, under any name or link."""
+    for source in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        target = os.path.realpath(output)
+        if os.path.exists(target) and os.path.exists(source) and os.path.samefile(target, source):
+            raise ValueError(f"writing {output} would destroy the input {source}; name another")
+
+
+def check_readable(path: PathLike, ending: str = "") -> None:
+    """Raise a one-line OSError unless `path` is a file that can be read."""
+    try:
+        open(path, "rb").close()
+    except OSError as error:
+        raise type(error)(f"cannot read {path}: {error.strerror}{ending}") from None
+
+
+def one_line(error: BaseException) -> str:
+    """A library's message, fit to quote inside one of ours."""
+    return " ".join(str(error).split())
+
+
+def _mismatch(file: h5py.File, kind: str, version: int) -> str | None:
+    found, found_version = file.attrs.get("format"), file.attrs.get("format_version")
+    if not isinstance(found, str) or not isinstance(found_version, np.integer):
+        return f"is not a {kind} file"
+    if found != kind:
+        return f"is a {found} file, not a {kind} file"
+    if found_version > version:
+        return f"has format version {found_version}, newer than this release reads ({version})"
+    return None
