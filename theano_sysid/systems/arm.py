@@ -1,4 +1,4 @@
-"""The three-mass flexible robot arm of Wernholt and Gunnarsson (2006): torque in, motor speed out."""
+"""The three-mass flexible arm of Wernholt and Gunnarsson (2006): torque in, motor speed out."""
 
 from typing import NamedTuple
 

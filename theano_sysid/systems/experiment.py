@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .plant import Plant
 
-SPLITS = ("train", "validation", "test")
 # Simulated and thrown away before each record, so that none starts at rest.
 LEAD_IN = 500
 
@@ -68,6 +67,20 @@ class Experiment:
         outputs = [np.stack([self.plant.respond(u, self.dt) for u in split]) for split in inputs]
         clean = [(u[:, LEAD_IN:], y[:, LEAD_IN:]) for u, y in zip(inputs, outputs, strict=True)]
         return noisy_records(clean, self.noise_share, self.dt, rng)
+
+    def describe(self) -> dict[str, Any]:
+        """Return what defines the records, as plain values fit for HDF5 attributes."""
+        return {
+            "title": self.title,
+            "inputs": list(self.plant.inputs),
+            "outputs": list(self.plant.outputs),
+            "excitation": " + ".join(map(repr, self.excitation)),
+            "noise": "Laplace",
+            "noise_share": self.noise_share,
+            "seed": self.seed,
+            "parameter_units": "SI",
+            **self.plant.parameters._asdict(),
+        }
 
     def _input(self, rng: np.random.Generator) -> np.ndarray:
         signals = [signal(rng, LEAD_IN + self.samples, self.dt) for signal in self.excitation]
