@@ -93,6 +93,15 @@ def check_readable(path: PathLike, ending: str = "") -> None:
         raise type(error)(f"cannot read {path}: {error.strerror}{ending}") from None
 
 
+@contextmanager
+def parsing(path: PathLike, expected: str) -> Iterator[None]:
+    """Turn whatever another library raises on a broken file into one line."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"cannot read {path} as {expected}: {one_line(error)}") from error
+
+
 def one_line(error: BaseException) -> str:
     """A library's message, fit to quote inside one of ours."""
     return " ".join(str(error).split())

@@ -1,0 +1,211 @@
+"""Read users' files and frames."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .dataset import Dataset, check_samples, sample_time
+from .experiment import Experiments, Options, take_experiments
+from .files import check_readable
+from .sheets import frame_table, sheet_table
+from .stored import stored_tables
+from .table import Column, Columns, Table, as_list, fold, split_unit
+from .text import text_table
+from .variables import mat_table, npz_table
+
+# Sample times that differ by less than this share are the same.
+DT_TOLERANCE = 0.01
+
+
+class InputRecords(NamedTuple):
+    """Inputs without outputs: one ``(samples, channels)`` array for each experiment in `u`.
+
+    `time` holds each experiment's stamps as the file has them, if all have a time column.
+    """
+
+    u: tuple[np.ndarray, ...]
+    dt: float | None
+    time: tuple[np.ndarray, ...] | None
+    time_name: str | None
+
+
+def read(
+    source: Any,
+    inputs: Columns = None,
+    outputs: Columns = None,
+    *,
+    time: Column | bool | None = None,
+    dt: float | None = None,
+    split_gaps: bool = False,
+    empty_rows: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    group: str | None = None,
+) -> Dataset:
+    """Read a dataset from text, .xlsx, .mat, .npz or .h5 files, or from pandas frames.
+
+    Parameters
+    ----------
+    source
+        A path or a frame, or a list of them for several experiments.
+    inputs, outputs
+        Columns by name or 0-based number. With no `inputs`, the system has none. Our own
+        HDF5 files need neither.
+    time
+        The time column. By default one with an evident name, or a frame's time index.
+        False ignores it.
+    dt
+        Sample time in seconds. By default from the time column.
+    split_gaps
+        Cut the record into experiments where time jumps or runs backwards, instead of
+        refusing it.
+    empty_rows : {"skip", "missing"}, optional
+        What an empty row means. Needed only when every column is an output.
+    decimal : {".", ","}, optional
+        The decimal mark. Needed only when the numbers leave it open.
+    sheet
+        The sheet of a workbook. Needed only when several hold numbers.
+    group : {"train", "validation", "test"}, optional
+        The split of one of the study's files; "train" by default.
+
+    Raises
+    ------
+    OSError
+        If a file cannot be opened.
+    ValueError
+        If its content is wrong or ambiguous. The message names the row and column.
+    """
+    options = _options(time, dt, split_gaps, empty_rows)
+    inputs, outputs = as_list(inputs), as_list(outputs)
+    parts = [
+        take_experiments(table, *_channels(table, inputs, outputs), options)
+        for table in _tables(source, [*inputs, *outputs], decimal, sheet, group)
+    ]
+    _check_alike(parts)
+    return Dataset(
+        [u for part in parts for u in part.u],
+        [y for part in parts for y in part.y],
+        _common_dt(parts, options.dt),
+        parts[0].input_names,
+        parts[0].output_names,
+    )
+
+
+def read_inputs(
+    source: Any,
+    inputs: Columns,
+    *,
+    time: Column | bool | None = None,
+    dt: float | None = None,
+    split_gaps: bool = False,
+    empty_rows: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    group: str | None = None,
+) -> InputRecords:
+    """Read inputs alone, to simulate with. The parameters are those of `read`."""
+    options = _options(time, dt, split_gaps, empty_rows)
+    inputs = as_list(inputs)
+    parts = [
+        take_experiments(table, table.find(inputs), [], options)
+        for table in _tables(source, inputs, decimal, sheet, group)
+    ]
+    _check_alike(parts)
+    timed = all(part.time is not None for part in parts)
+    return InputRecords(
+        tuple(u for part in parts for u in part.u),
+        _common_dt(parts, options.dt),
+        tuple(stamps for part in parts for stamps in part.time or ()) if timed else None,
+        parts[0].time_name if timed else None,
+    )
+
+
+def _options(time: Column | None, dt: Any, split_gaps: bool, empty_rows: str | None) -> Options:
+    if empty_rows not in (None, "skip", "missing"):
+        raise ValueError(f"empty_rows must be 'skip' or 'missing', not {empty_rows!r}")
+    return Options(time, sample_time(dt), split_gaps, empty_rows)
+
+
+def _tables(
+    source: Any, columns: list[Column], decimal: str | None, sheet: str | None, group: str | None
+) -> Iterator[Table]:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    sources = source if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise ValueError("there is no file to read: the list is empty")
+    hints = [column for column in columns if isinstance(column, str)]
+    for number, one in enumerate(sources):
+        if isinstance(one, pd.DataFrame):
+            yield frame_table(one, f"frame {number}" if len(sources) > 1 else "the frame")
+        elif isinstance(one, str | os.PathLike):
+            yield from _file_tables(os.path.expanduser(one), hints, decimal, sheet, group)
+        else:
+            raise ValueError(f"expected a path or a pandas frame, not {type(one).__name__}")
+
+
+def _file_tables(
+    path: str, hints: list[str], decimal: str | None, sheet: str | None, group: str | None
+) -> list[Table]:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(f"cannot read {path}: it is a folder, pipe or device, not a file")
+    check_readable(path)
+    if not os.path.getsize(path):
+        raise ValueError(f"{path} is empty")
+    match os.path.splitext(path)[1].lower():
+        case ".h5" | ".hdf5":
+            return stored_tables(path, group)
+        case ".xlsx" | ".xlsm":
+            return [sheet_table(path, hints, decimal, sheet)]
+        case ".mat":
+            return [mat_table(path)]
+        case ".npz":
+            return [npz_table(path)]
+    return [text_table(path, hints, decimal)]
+
+
+def _channels(
+    table: Table, inputs: list[Column], outputs: list[Column]
+) -> tuple[Sequence[int], Sequence[int]]:
+    if outputs:
+        return table.find(inputs), table.find(outputs)
+    if table.outputs:
+        return table.find(inputs) or table.inputs, table.outputs
+    raise ValueError(f"name the outputs to read from {table.source}; {table.listing()}")
+
+
+def _check_alike(parts: Sequence[Experiments]) -> None:
+    """Refuse experiments whose channels are evidently in another order or another unit."""
+    check_samples(sum(len(u) for part in parts for u in part.u), "the data")
+    first, *others = ([*part.input_names, *part.output_names] for part in parts)
+    folded = [fold(name) for name in first]
+    for part, names in zip(parts[1:], others, strict=True):
+        if len(names) != len(first) or any(
+            _clash(fold(name), expected, folded)
+            for name, expected in zip(names, folded, strict=True)
+        ):
+            raise ValueError(
+                f"{part.source} gives the channels {', '.join(names)}, "
+                f"but {parts[0].source} gives {', '.join(first)}"
+            )
+
+
+def _clash(name: str, expected: str, all_expected: Sequence[str]) -> bool:
+    units = {split_unit(name)[1], split_unit(expected)[1]} - {""}
+    return name != expected and (name in all_expected or len(units) > 1)
+
+
+def _common_dt(parts: Sequence[Experiments], given: float | None) -> float | None:
+    dt, origin = given, "the dt given is"
+    for part in parts:
+        if dt is None:
+            dt, origin = part.dt, f"{part.source} every"
+        elif part.dt is not None and not math.isclose(part.dt, dt, rel_tol=DT_TOLERANCE):
+            raise ValueError(f"{part.source} is sampled every {part.dt:g} s, but {origin} {dt:g} s")
+    return dt
