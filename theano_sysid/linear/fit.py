@@ -1,0 +1,225 @@
+"""N4SID–EM with every choice made on validation records."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .gains import state_moments
+from .kalman import log_likelihood
+from .limits import MAX_ORDER, excited_order, horizons, sample_count, subset
+from .poles import Kind, PoleRule, spectral_radius
+from .search import Candidate, Search, best_of
+from .statespace import Records, StateSpace, standardised, with_wide_prior
+from .subspace import Subspace
+from .validation import scored_count
+
+_SEARCH_SAMPLES = 24_000
+_VALIDATION_SAMPLES = 12_000
+_FINISH_SAMPLES = 400_000
+_FINISH_ITERATIONS = 5
+# A shorter record cannot tell an integrator from a slow pole, and the slow pole is safer.
+_INTEGRATOR_SAMPLES = 500
+
+
+class LinearFit(NamedTuple):
+    """A fitted linear model, and the evidence for it.
+
+    Attributes
+    ----------
+    model : StateSpace
+        Its states are white on the training data, and its prior is wide.
+    singular_values : ndarray
+        Those of N4SID, at the chosen horizon.
+    order_scores : dict
+        The validation loss of each order that was tried.
+    curve : ndarray
+        The validation loss of N4SID, then of each EM iteration, then of any later refit.
+    kind : {"stable", "integrating", "unstable"}
+    notes : tuple of str
+        What the user should know.
+    output_error : bool
+        Whether the refit to the free-run error did better than EM alone.
+    """
+
+    model: StateSpace
+    singular_values: np.ndarray
+    order_scores: dict[int, float]
+    curve: np.ndarray
+    kind: Kind
+    notes: tuple[str, ...]
+    output_error: bool = False
+
+
+def _never() -> bool:
+    return False
+
+
+# A poor candidate may overflow. It then scores infinity, and loses.
+@np.errstate(all="ignore")
+def fit_linear(
+    u: Records,
+    y: Records,
+    u_val: Records,
+    y_val: Records,
+    order: int | None = None,
+    stop: Callable[[], bool] = _never,
+) -> LinearFit:
+    """Fit a linear model, and choose its horizon, order, kind and stopping on held-out records.
+
+    Parameters
+    ----------
+    u, y : sequence of ndarray, shape (samples, channels)
+        Whitened training records.
+    u_val, y_val : sequence of ndarray, shape (samples, channels)
+        Validation records, whose first states are unknown. If they hold no measurement to score,
+        the training records stand in.
+    order : int, optional
+        By default, the least order that is statistically as good as the best.
+    stop : callable
+        Once it returns true, the best model so far is returned.
+
+    Raises
+    ------
+    ValueError
+        If the order is out of range, or the records are too short for it.
+    """
+    if order is not None and not 1 <= order <= MAX_ORDER:
+        raise ValueError(f"the order of a linear model must be from 1 to {MAX_ORDER}, not {order}")
+    if not scored_count(y):
+        raise ValueError("the training records hold too few measured outputs")
+    if not scored_count(y_val):
+        u_val, y_val = u, y
+    rule = PoleRule.for_length("stable", max(map(len, y)))
+    training = subset(u, y, _SEARCH_SAMPLES)
+    search = Search(*training, *subset(u_val, y_val, _VALIDATION_SAMPLES), rule, stop)
+    excited = excited_order(search.u)
+    highest = min(order or MAX_ORDER, excited or MAX_ORDER)
+    orders = range(highest if order else 1, highest + 1)
+
+    subspaces: list[Subspace] = []
+    for horizon in horizons(*training, order):
+        if not (subspaces and stop()):
+            subspaces.append(Subspace(*training, horizon))
+    search, found = _search_kinds(search, subspaces, orders)
+    chosen = search.simplest(found)
+    if sample_count(y) > sample_count(search.y):
+        model = _finish(search, chosen.model, chosen.output_error, u, y)
+        score = search.score(model)
+        finished = chosen._replace(model=model, score=score, curve=(*chosen.curve, score.loss))
+        if score.is_as_good_as(chosen.score, 0.0):
+            chosen = found[model.order] = finished
+    return LinearFit(
+        _standardise(chosen.model, u, y),
+        chosen.subspace.singular_values,
+        {n: candidate.score.loss for n, candidate in found.items()},
+        np.array(chosen.curve),
+        search.rule.kind,
+        _notes(chosen.model, search.rule.kind, excited),
+        chosen.output_error,
+    )
+
+
+@np.errstate(all="ignore")
+def refit(fit: LinearFit, u: Records, y: Records, stop: Callable[[], bool] = _never) -> StateSpace:
+    """Polish a fit on all records, training and validation, keeping its order and kind.
+
+    The fitted model comes back unchanged unless the polished one does better on these records.
+    """
+    rule = PoleRule.for_length(fit.kind, max(map(len, y)))
+    judges = subset(u, y, _FINISH_SAMPLES // 4)
+    search = Search(u, y, *judges, rule, stop)
+    model = _finish(search, fit.model, fit.output_error, u, y)
+    if stop() or not search.score(model).loss < search.score(fit.model).loss:
+        return fit.model
+    return _standardise(model, u, y)
+
+
+def _finish(
+    search: Search, model: StateSpace, output_error: bool, u: Records, y: Records
+) -> StateSpace:
+    """Carry on with the method that won, on as much of the records as its order allows."""
+    samples = _FINISH_SAMPLES * 8 // max(model.order * len(model.d), 8)
+    u, y = subset(u, y, max(samples, _SEARCH_SAMPLES))
+    search, model = replace(search, u=u, y=y), with_wide_prior(model)
+    if output_error:
+        return search.polish(model)
+    return [model, *search.em_iterates(model, _FINISH_ITERATIONS)][-1]
+
+
+def _standardise(model: StateSpace, u: Records, y: Records) -> StateSpace:
+    return standardised(model, *state_moments(with_wide_prior(model), u, y))
+
+
+def _search_kinds(
+    stable: Search, subspaces: list[Subspace], orders: range
+) -> tuple[Search, dict[int, Candidate]]:
+    """Search among stable models, and among the other kinds where the data point to them."""
+    found = stable.run(subspaces, orders)
+    if stable.stop():
+        return stable, found
+    champion, length = stable.simplest(found), max(map(len, stable.y))
+    unstable, integrating = (
+        replace(stable, rule=stable.rule._replace(kind=kind))
+        for kind in ("unstable", "integrating")
+    )
+    probe = unstable.simplest(unstable.screen(subspaces[:2], orders[:8]))
+    probe = unstable.iterate_em(probe)
+    if _grows(probe.model, length):
+        rivals = unstable.run(subspaces, orders)
+        if _needs_instability(unstable.simplest(rivals), champion, stable, unstable):
+            return unstable, rivals
+    poles = np.r_[champion.model.poles, probe.model.poles]
+    if np.abs(poles - 1).min() * length < 10 and not stable.stop():
+        rivals = integrating.run(subspaces, orders)
+        rival = integrating.simplest(rivals)
+        if length < _INTEGRATOR_SAMPLES:
+            wins = rival.score.loss < 0.25 * best_of(*found.values()).score.loss
+        else:
+            wins = rival.score.is_as_good_as(champion.score, 0.005)
+            wins &= rival.model.order <= champion.model.order or rival is best_of(champion, rival)
+        if wins:
+            return integrating, rivals
+    return stable, found
+
+
+def _grows(model: StateSpace, length: int) -> bool:
+    """Whether a pole lies too far outside the unit circle to be a misjudged integrator."""
+    return (spectral_radius(model.A) - 1) * min(length, 2000) > 3
+
+
+def _needs_instability(
+    rival: Candidate, champion: Candidate, stable: Search, unstable: Search
+) -> bool:
+    """Whether an unstable model predicts as well as the stable one, and loses if made stable."""
+    if not _grows(rival.model, max(map(len, stable.y))):
+        return False
+    if not rival.score.is_as_good_as(unstable.score(champion.model), 0.0):
+        return False
+    tamed = stable.rule.enforce(rival.model)
+    tamed = [tamed, *stable.em_iterates(tamed, _FINISH_ITERATIONS)][-1]
+    free, held = (
+        log_likelihood(with_wide_prior(model), stable.u, stable.y) for model in (rival.model, tamed)
+    )
+    return free > held + 5
+
+
+def _notes(model: StateSpace, kind: Kind, excited: int | None) -> tuple[str, ...]:
+    notes = []
+    if excited is not None:
+        notes.append(
+            f"The input excites too little: it has so few frequencies that it supports order "
+            f"{excited} at most, and the model has order {model.order}. Do not trust it at other "
+            "frequencies; record with a richer input, such as noise or a sweep."
+        )
+    if kind == "integrating":
+        notes.append(
+            "The plant integrates (a pole at 1), so small errors add up in a long free run."
+        )
+    if kind == "unstable":
+        notes.append(
+            f"The plant is unstable (a pole of modulus {spectral_radius(model.A):.4g}). A free run "
+            "diverges, so the model was judged by prediction a few steps ahead."
+        )
+    return tuple(notes)

@@ -1,0 +1,181 @@
+"""The search over horizons, orders and iterations, for one kind of plant."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .em import em_step
+from .kalman import log_likelihood
+from .limits import sample_count, subset
+from .output_error import fit_output_error
+from .poles import PoleRule
+from .statespace import Records, StateSpace, with_wide_prior
+from .subspace import Subspace
+from .validation import PREDICTION, SIMULATION, Score, score, scored_count
+
+_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 38, 44, 50)
+_PATIENCE = 3
+_NOISE_SAMPLES = 4000
+
+
+class Candidate(NamedTuple):
+    """A model, its validation score, and how it came about."""
+
+    model: StateSpace
+    score: Score
+    subspace: Subspace
+    curve: tuple[float, ...]
+    output_error: bool = False
+
+
+def best_of(*candidates: Candidate) -> Candidate:
+    """Return the candidate with the least validation loss."""
+    return min(candidates, key=lambda candidate: candidate.score.loss)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Training and validation records, the rule for the poles, and the signal to stop."""
+
+    u: Records
+    y: Records
+    u_val: Records
+    y_val: Records
+    rule: PoleRule
+    stop: Callable[[], bool]
+
+    @property
+    def simulates(self) -> bool:
+        """Whether a free run means anything: not without inputs, nor for an unstable plant."""
+        return self.rule.kind != "unstable" and self.u[0].shape[1] > 0
+
+    def score(self, model: StateSpace) -> Score:
+        """Score a model on the validation records."""
+        return score(model, self.u_val, self.y_val, SIMULATION if self.simulates else PREDICTION)
+
+    def run(self, subspaces: Sequence[Subspace], orders: range) -> dict[int, Candidate]:
+        """Return the best model found at each order that was tried."""
+        found = self.screen(subspaces, orders)
+        refined: set[int] = set()
+        for order in self._promising_orders(found, refined, orders):
+            if self.stop():
+                break
+            start = found.get(order) or self._start(subspaces, order)
+            found[order] = self.refine(start)
+            refined.add(order)
+        return dict(sorted(found.items()))
+
+    def screen(self, subspaces: Sequence[Subspace], orders: range) -> dict[int, Candidate]:
+        """Return the best N4SID model at each order that the singular values allow."""
+        highest = max(max(subspace.significant_order for subspace in subspaces) + 2, 4)
+        available = max(len(subspace.singular_values) for subspace in subspaces)
+        highest = min(highest, available, orders[-1])
+        found: dict[int, Candidate] = {}
+        for order in [n for n in _ORDERS if orders[0] <= n < highest] + [max(highest, orders[0])]:
+            found[order] = self._start(subspaces, order)
+            if self.stop() and order >= 4:
+                break
+        return found
+
+    def simplest(self, found: dict[int, Candidate]) -> Candidate:
+        """Return the candidate of least order that is statistically as good as the best."""
+        best = best_of(*found.values())
+        # A state adds one parameter for each channel; each can fit a little of the held-out noise.
+        per_state = (self.u[0].shape[1] + self.y[0].shape[1]) / scored_count(self.y_val)
+        return next(
+            found[n]
+            for n in sorted(found)
+            if found[n].score.is_as_good_as(best.score, 0.005 + per_state * (best.model.order - n))
+        )
+
+    def refine(self, start: Candidate) -> Candidate:
+        """Improve a candidate by EM, and then on its free-run error."""
+        best = self.iterate_em(start)
+        if not self.simulates or self.stop():
+            return best
+        model = self.polish(best.model)
+        polished = best._replace(model=model, score=self.score(model), output_error=True)
+        return best_of(best, polished._replace(curve=(*best.curve, polished.score.loss)))
+
+    def iterate_em(self, start: Candidate) -> Candidate:
+        """Run EM while the validation loss falls, and keep the best iterate."""
+        best, curve, stale = start, list(start.curve), 0
+        for model in self.em_iterates(start.model, self._iterations(start.model.order)):
+            candidate = start._replace(model=model, score=self.score(model))
+            curve.append(candidate.score.loss)
+            stale = 0 if candidate.score.loss < 0.998 * best.score.loss else stale + 1
+            best = best_of(best, candidate)
+            if stale == _PATIENCE:
+                break
+        return best._replace(curve=tuple(curve))
+
+    def em_iterates(self, model: StateSpace, count: int) -> Iterator[StateSpace]:
+        """Yield up to ``count`` iterates of EM that obey the rule for the poles."""
+        for _ in range(count):
+            if self.stop():
+                return
+            try:
+                model, likelihood = em_step(model, self.u, self.y)
+                model = self.rule.enforce(model)
+            except (np.linalg.LinAlgError, ValueError):
+                return  # The filter overflowed: this start is hopeless, and others remain.
+            if not np.isfinite(likelihood):
+                return
+            yield model
+
+    def polish(self, model: StateSpace) -> StateSpace:
+        """Fit the dynamics to the free-run error, and then the noise to what is left."""
+        steps = max(self._iterations(model.order), 8)
+        model = fit_output_error(model, self.u, self.y, self.rule, steps, self.stop)
+        return self._fit_noise(with_wide_prior(model))
+
+    def _fit_noise(self, model: StateSpace) -> StateSpace:
+        """Scale ``Q`` by the likelihood, which EM alone does very slowly, and then run EM."""
+        u, y = subset(self.u, self.y, _NOISE_SAMPLES)
+        likelihood = log_likelihood(model, u, y)
+        for factor in (0.03, 10.0):
+            for _ in range(4):
+                trial = model._replace(Q=factor * model.Q)
+                if self.stop() or not (gain := log_likelihood(trial, u, y) - likelihood) > 0.1:
+                    break
+                model, likelihood = trial, likelihood + gain
+        for _ in range(min(self._iterations(model.order), 3)):
+            if np.isfinite(likelihood) and not self.stop():
+                model = em_step(model, u, y, noise_only=True)[0]
+        return model
+
+    def _iterations(self, order: int) -> int:
+        """Budget the iterations of one candidate from the operations that each takes."""
+        samples = sample_count(self.y)
+        gaps = any(np.isnan(record).any() for record in self.y)
+        unsettled = sum(len(record) if gaps else min(len(record), 1000) for record in self.y)
+        work = samples * (order + 4) ** 2 + unsettled * (order + 2) ** 3
+        return int(np.clip((2e7 + 4e3 * samples) / work, 2, 40))
+
+    def _start(self, subspaces: Sequence[Subspace], order: int) -> Candidate:
+        candidates = []
+        for subspace in subspaces:
+            if order <= len(subspace.singular_values):
+                model = self.rule.enforce(subspace.model(order))
+                result = self.score(model)
+                candidates.append(Candidate(model, result, subspace, (result.loss,)))
+        return best_of(*candidates)
+
+    def _promising_orders(
+        self, found: dict[int, Candidate], refined: set[int], orders: range
+    ) -> Iterator[int]:
+        """Yield orders to refine, reading ``found`` and ``refined`` anew after each."""
+        yield self.simplest(found).model.order
+        # Low orders are cheap, and N4SID is often far from their best.
+        yield from (n for n in sorted(found) if n <= 6 and n not in refined)
+        for _ in range(8):
+            chosen = self.simplest(found).model.order
+            below = [n for n in found if n < chosen]
+            above = [n for n in found if n > chosen]
+            near = [chosen, *sorted(below)[-1:], chosen - 1, *sorted(above)[:2]]
+            waiting = [n for n in near if n in orders and n not in refined]
+            if not waiting:
+                return
+            yield waiting[0]
