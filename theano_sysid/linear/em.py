@@ -1,13 +1,17 @@
 """Expectation–maximisation for the linear Gaussian model with inputs."""
 
+from typing import Literal
+
 import numpy as np
 
 from .kalman import Smoothed, outputs, smoothed_blocks
 from .statespace import NOISE_FLOOR, Records, StateSpace, floored, with_ones
 
+Held = Literal["nothing", "feedthrough", "dynamics"]
+
 
 def em_step(
-    model: StateSpace, u: Records, y: Records, *, noise_only: bool = False
+    model: StateSpace, u: Records, y: Records, *, hold: Held = "nothing"
 ) -> tuple[StateSpace, float]:
     """Run one iteration of EM, which never lowers the likelihood.
 
@@ -17,8 +21,8 @@ def em_step(
     u, y : sequence of ndarray, shape (samples, channels)
         Whitened records. If any output is missing, ``R`` is taken to be diagonal, so that each
         channel can be estimated from its own measurements.
-    noise_only : bool
-        Hold ``A, B, C, D, b, d``. By default every parameter is estimated.
+    hold : {"nothing", "feedthrough", "dynamics"}
+        Estimate every parameter, all but ``D``, or only the noises and the first state.
 
     Returns
     -------
@@ -35,7 +39,7 @@ def em_step(
     expected = _Expectations(model, groups)
     for record in zip(u, y, strict=True):
         expected.add_record(*record)
-    return expected.maximiser(noise_only), expected.log_likelihood
+    return expected.maximiser(hold), expected.log_likelihood
 
 
 class _Regression:
@@ -60,15 +64,15 @@ class _Regression:
         self.ez[:, : len(xx)] += ex
         self.ee += ee
 
-    def solve(self, noise_only: bool, floor: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the change of the coefficients, and the new covariance of the noise."""
+    def solve(self, free: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the change of the ``free`` coefficients, and the new covariance of the noise."""
         change, count = np.zeros(self.ez.shape), self.zz[-1, -1]
         if count == 0:
             return change, self.noise
-        if not noise_only:
-            # The ridge only shortens the step, so the likelihood still rises.
-            ridge = np.diag(1e-12 * np.abs(np.diag(self.zz)) + 1e-30)
-            change = np.linalg.solve(self.zz + ridge, self.ez.T).T
+        zz = self.zz[np.ix_(free, free)]
+        # The ridge only shortens the step, so the likelihood still rises.
+        ridge = np.diag(1e-12 * np.abs(zz.diagonal()) + 1e-30)
+        change[:, free] = np.linalg.solve(zz + ridge, self.ez[:, free].T).T
         residual = self.ee - 2 * change @ self.ez.T + change @ self.zz @ change.T
         return change, floored(residual / count, floor)
 
@@ -109,14 +113,16 @@ class _Expectations:
             regression.add_means(errors[rows, group], z[rows])
             regression.add_covariances(C @ V @ C.T, -C @ V, V)
 
-    def maximiser(self, noise_only: bool) -> StateSpace:
+    def maximiser(self, hold: Held) -> StateSpace:
         """The M-step."""
         model, n = self.model, self.model.order
-        F, Q = self.transition.solve(noise_only, 0.0)
+        free = np.full(len(self.transition.zz), hold != "dynamics")
+        F, Q = self.transition.solve(free, 0.0)
+        free[n:-1] = hold == "nothing"
         G, R = np.zeros((len(model.d), F.shape[1])), np.zeros(model.R.shape)
         for group, regression in self.sensors:
             floor = min(NOISE_FLOOR, np.linalg.eigvalsh(regression.noise)[0])
-            G[group], R[group, group] = regression.solve(noise_only, floor)
+            G[group], R[group, group] = regression.solve(free, floor)
         x0 = np.mean(self.first_states, axis=0)
         scatter = np.array(self.first_states) - x0
         P0 = floored((self.first_covariance + scatter.T @ scatter) / len(scatter), 0.0)

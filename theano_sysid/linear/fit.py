@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .gains import state_moments
-from .kalman import log_likelihood
+from .kinds import search_kinds
 from .limits import MAX_ORDER, excited_order, horizons, sample_count, subset
 from .poles import Kind, PoleRule, spectral_radius
-from .search import Candidate, Search, best_of
+from .search import Search
 from .statespace import Records, StateSpace, standardised, with_wide_prior
 from .subspace import Subspace
 from .validation import scored_count
@@ -18,9 +18,6 @@ from .validation import scored_count
 _SEARCH_SAMPLES = 24_000
 _VALIDATION_SAMPLES = 12_000
 _FINISH_SAMPLES = 400_000
-_FINISH_ITERATIONS = 5
-# A shorter record cannot tell an integrator from a slow pole, and the slow pole is safer.
-_INTEGRATOR_SAMPLES = 500
 
 
 class LinearFit(NamedTuple):
@@ -102,13 +99,13 @@ def fit_linear(
     for horizon in horizons(*training, order):
         if not (subspaces and stop()):
             subspaces.append(Subspace(*training, horizon))
-    search, found = _search_kinds(search, subspaces, orders)
+    search, found = search_kinds(search, subspaces, orders)
     chosen = search.simplest(found)
     if sample_count(y) > sample_count(search.y):
         model = _finish(search, chosen.model, chosen.output_error, u, y)
         score = search.score(model)
         finished = chosen._replace(model=model, score=score, curve=(*chosen.curve, score.loss))
-        if score.is_as_good_as(chosen.score, 0.0):
+        if score.is_as_good_as(chosen.score):
             chosen = found[model.order] = finished
     return LinearFit(
         _standardise(chosen.model, u, y),
@@ -145,64 +142,11 @@ def _finish(
     search, model = replace(search, u=u, y=y), with_wide_prior(model)
     if output_error:
         return search.polish(model)
-    return [model, *search.em_iterates(model, _FINISH_ITERATIONS)][-1]
+    return search.fit_noise(search.after_em(model))
 
 
 def _standardise(model: StateSpace, u: Records, y: Records) -> StateSpace:
     return standardised(model, *state_moments(with_wide_prior(model), u, y))
-
-
-def _search_kinds(
-    stable: Search, subspaces: list[Subspace], orders: range
-) -> tuple[Search, dict[int, Candidate]]:
-    """Search among stable models, and among the other kinds where the data point to them."""
-    found = stable.run(subspaces, orders)
-    if stable.stop():
-        return stable, found
-    champion, length = stable.simplest(found), max(map(len, stable.y))
-    unstable, integrating = (
-        replace(stable, rule=stable.rule._replace(kind=kind))
-        for kind in ("unstable", "integrating")
-    )
-    probe = unstable.simplest(unstable.screen(subspaces[:2], orders[:8]))
-    probe = unstable.iterate_em(probe)
-    if _grows(probe.model, length):
-        rivals = unstable.run(subspaces, orders)
-        if _needs_instability(unstable.simplest(rivals), champion, stable, unstable):
-            return unstable, rivals
-    poles = np.r_[champion.model.poles, probe.model.poles]
-    if np.abs(poles - 1).min() * length < 10 and not stable.stop():
-        rivals = integrating.run(subspaces, orders)
-        rival = integrating.simplest(rivals)
-        if length < _INTEGRATOR_SAMPLES:
-            wins = rival.score.loss < 0.25 * best_of(*found.values()).score.loss
-        else:
-            wins = rival.score.is_as_good_as(champion.score, 0.005)
-            wins &= rival.model.order <= champion.model.order or rival is best_of(champion, rival)
-        if wins:
-            return integrating, rivals
-    return stable, found
-
-
-def _grows(model: StateSpace, length: int) -> bool:
-    """Whether a pole lies too far outside the unit circle to be a misjudged integrator."""
-    return (spectral_radius(model.A) - 1) * min(length, 2000) > 3
-
-
-def _needs_instability(
-    rival: Candidate, champion: Candidate, stable: Search, unstable: Search
-) -> bool:
-    """Whether an unstable model predicts as well as the stable one, and loses if made stable."""
-    if not _grows(rival.model, max(map(len, stable.y))):
-        return False
-    if not rival.score.is_as_good_as(unstable.score(champion.model), 0.0):
-        return False
-    tamed = stable.rule.enforce(rival.model)
-    tamed = [tamed, *stable.em_iterates(tamed, _FINISH_ITERATIONS)][-1]
-    free, held = (
-        log_likelihood(with_wide_prior(model), stable.u, stable.y) for model in (rival.model, tamed)
-    )
-    return free > held + 5
 
 
 def _notes(model: StateSpace, kind: Kind, excited: int | None) -> tuple[str, ...]:

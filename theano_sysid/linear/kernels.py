@@ -20,12 +20,23 @@ _TINY = 1e-100
 @_kernel
 def _add_product(out: ndarray, keep: float, sign: float, a: ndarray, b: ndarray) -> None:
     """Set ``out = keep * out + sign * a @ b.T``, where ``keep`` is 0 or 1."""
-    for i in range(a.shape[0]):
-        for j in range(b.shape[0]):
-            total = 0.0
+    rows, columns = len(a), len(b)
+    # Two rows by two columns at a time halves the loads. An odd last one is computed twice.
+    for i in range(0, rows, 2):
+        i1 = min(i + 1, rows - 1)
+        for j in range(0, columns, 2):
+            j1 = min(j + 1, columns - 1)
+            s00 = s01 = s10 = s11 = 0.0
             for k in range(a.shape[1]):
-                total += a[i, k] * b[j, k]
-            out[i, j] = out[i, j] + sign * total if keep else sign * total
+                s00 += a[i, k] * b[j, k]
+                s01 += a[i, k] * b[j1, k]
+                s10 += a[i1, k] * b[j, k]
+                s11 += a[i1, k] * b[j1, k]
+            s00, s01, s10, s11 = sign * s00, sign * s01, sign * s10, sign * s11
+            if keep:
+                s00, s01 = s00 + out[i, j], s01 + out[i, j1]
+                s10, s11 = s10 + out[i1, j], s11 + out[i1, j1]
+            out[i, j], out[i, j1], out[i1, j], out[i1, j1] = s00, s01, s10, s11
 
 
 @_kernel

@@ -1,19 +1,19 @@
 """The search over horizons, orders and iterations, for one kind of plant."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from .em import em_step
-from .kalman import log_likelihood
+from .em import Held, em_step
+from .kalman import kalman_predict, log_likelihood
 from .limits import sample_count, subset
 from .output_error import fit_output_error
 from .poles import PoleRule
-from .statespace import Records, StateSpace, with_wide_prior
+from .statespace import NOISE_FLOOR, Records, StateSpace, with_wide_prior
 from .subspace import Subspace
-from .validation import PREDICTION, SIMULATION, Score, score, scored_count
+from .validation import FEEDBACK, PREDICTION, SIMULATION, Score, score, scored_count
 
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 38, 44, 50)
 _PATIENCE = 3
@@ -35,6 +35,17 @@ def best_of(*candidates: Candidate) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.score.loss)
 
 
+def _with_measurement_noise_only(model: StateSpace, u: Records, y: Records) -> StateSpace:
+    quiet = with_wide_prior(model._replace(Q=1e-5 * model.Q))
+    errors = [
+        measured - kalman_predict(quiet, inputs, measured)
+        for inputs, measured in zip(u, y, strict=True)
+    ]
+    settled = np.concatenate([record[len(record) // 4 :] for record in errors])
+    variances = np.nansum(settled**2, axis=0) / np.isfinite(settled).sum(axis=0).clip(1)
+    return quiet._replace(R=np.diag(np.maximum(variances, model.R.diagonal().clip(NOISE_FLOOR))))
+
+
 @dataclass(frozen=True)
 class Search:
     """Training and validation records, the rule for the poles, and the signal to stop."""
@@ -45,6 +56,8 @@ class Search:
     y_val: Records
     rule: PoleRule
     stop: Callable[[], bool]
+    feedthrough: bool = True
+    _training_scores: dict[bytes, Score] = field(default_factory=dict, init=False)
 
     @property
     def simulates(self) -> bool:
@@ -53,7 +66,20 @@ class Search:
 
     def score(self, model: StateSpace) -> Score:
         """Score a model on the validation records."""
-        return score(model, self.u_val, self.y_val, SIMULATION if self.simulates else PREDICTION)
+        return score(model, self.u_val, self.y_val, self._horizons)
+
+    @property
+    def _horizons(self) -> dict[int, float]:
+        if self.rule.kind == "unstable" and self.u[0].shape[1] > 0:
+            return FEEDBACK
+        return SIMULATION if self.simulates else PREDICTION
+
+    def training_score(self, model: StateSpace) -> Score:
+        """Score a model on the training records."""
+        key = model.A.tobytes() + model.Q.tobytes()
+        if key not in self._training_scores:
+            self._training_scores[key] = score(model, self.u, self.y, self._horizons)
+        return self._training_scores[key]
 
     def run(self, subspaces: Sequence[Subspace], orders: range) -> dict[int, Candidate]:
         """Return the best model found at each order that was tried."""
@@ -82,27 +108,42 @@ class Search:
     def simplest(self, found: dict[int, Candidate]) -> Candidate:
         """Return the candidate of least order that is statistically as good as the best."""
         best = best_of(*found.values())
-        # A state adds one parameter for each channel; each can fit a little of the held-out noise.
-        per_state = (self.u[0].shape[1] + self.y[0].shape[1]) / scored_count(self.y_val)
-        return next(
-            found[n]
-            for n in sorted(found)
-            if found[n].score.is_as_good_as(best.score, 0.005 + per_state * (best.model.order - n))
+        return next(found[n] for n in sorted(found) if self.suffices(found[n], best))
+
+    def suffices(self, simple: Candidate, rich: Candidate) -> bool:
+        """Whether the further states of ``rich`` bring no more than luck would."""
+        channels = self.u[0].shape[1] + self.y[0].shape[1]
+        parameters = channels * (rich.model.order - simple.model.order)
+        if simple.score.is_as_good_as(rich.score, parameters / scored_count(self.y_val)):
+            return True
+        if not simple.score.loss < 2 * rich.score.loss:
+            return False
+        # The best of many was lucky on the held-out records, unless it also wins where it was
+        # fitted, by Schwarz's criterion.
+        count = scored_count(self.y)
+        slack = parameters * np.log(count) / count
+        return self.training_score(simple.model).is_as_good_as(
+            self.training_score(rich.model), slack
         )
 
     def refine(self, start: Candidate) -> Candidate:
         """Improve a candidate by EM, and then on its free-run error."""
         best = self.iterate_em(start)
-        if not self.simulates or self.stop():
-            return best
-        model = self.polish(best.model)
-        polished = best._replace(model=model, score=self.score(model), output_error=True)
-        return best_of(best, polished._replace(curve=(*best.curve, polished.score.loss)))
+        if not self.stop():
+            best = self._try(best, self.fit_noise(best.model), output_error=False)
+        if self.simulates and not self.stop():
+            best = self._try(best, self.polish(best.model), output_error=True)
+        return best
+
+    def _try(self, best: Candidate, model: StateSpace, output_error: bool) -> Candidate:
+        result = self.score(model)
+        curve = (*best.curve, result.loss)
+        return best_of(best, Candidate(model, result, best.subspace, curve, output_error))
 
     def iterate_em(self, start: Candidate) -> Candidate:
         """Run EM while the validation loss falls, and keep the best iterate."""
         best, curve, stale = start, list(start.curve), 0
-        for model in self.em_iterates(start.model, self._iterations(start.model.order)):
+        for model in self._em_iterates(start.model, self._iterations(start.model.order)):
             candidate = start._replace(model=model, score=self.score(model))
             curve.append(candidate.score.loss)
             stale = 0 if candidate.score.loss < 0.998 * best.score.loss else stale + 1
@@ -111,13 +152,18 @@ class Search:
                 break
         return best._replace(curve=tuple(curve))
 
-    def em_iterates(self, model: StateSpace, count: int) -> Iterator[StateSpace]:
+    def after_em(self, model: StateSpace) -> StateSpace:
+        """Run a few iterations of EM, without validation."""
+        return [model, *self._em_iterates(model, 5)][-1]
+
+    def _em_iterates(self, model: StateSpace, count: int) -> Iterator[StateSpace]:
         """Yield up to ``count`` iterates of EM that obey the rule for the poles."""
+        hold: Held = "nothing" if model.D.any() else "feedthrough"
         for _ in range(count):
             if self.stop():
                 return
             try:
-                model, likelihood = em_step(model, self.u, self.y)
+                model, likelihood = em_step(model, self.u, self.y, hold=hold)
                 model = self.rule.enforce(model)
             except (np.linalg.LinAlgError, ValueError):
                 return  # The filter overflowed: this start is hopeless, and others remain.
@@ -129,21 +175,23 @@ class Search:
         """Fit the dynamics to the free-run error, and then the noise to what is left."""
         steps = max(self._iterations(model.order), 8)
         model = fit_output_error(model, self.u, self.y, self.rule, steps, self.stop)
-        return self._fit_noise(with_wide_prior(model))
+        return self.fit_noise(model)
 
-    def _fit_noise(self, model: StateSpace) -> StateSpace:
+    def fit_noise(self, model: StateSpace) -> StateSpace:
         """Scale ``Q`` by the likelihood, which EM alone does very slowly, and then run EM."""
         u, y = subset(self.u, self.y, _NOISE_SAMPLES)
-        likelihood = log_likelihood(model, u, y)
+        starts = [with_wide_prior(model), _with_measurement_noise_only(model, u, y)]
+        likelihoods = np.nan_to_num([log_likelihood(start, u, y) for start in starts], nan=-1e300)
+        model, likelihood = starts[likelihoods.argmax()], likelihoods.max()
         for factor in (0.03, 10.0):
             for _ in range(4):
                 trial = model._replace(Q=factor * model.Q)
                 if self.stop() or not (gain := log_likelihood(trial, u, y) - likelihood) > 0.1:
                     break
                 model, likelihood = trial, likelihood + gain
-        for _ in range(min(self._iterations(model.order), 3)):
-            if np.isfinite(likelihood) and not self.stop():
-                model = em_step(model, u, y, noise_only=True)[0]
+        for _ in range(min(self._iterations(model.order) // 3, 3)):
+            if likelihood > -1e300 and not self.stop():
+                model = em_step(model, u, y, hold="dynamics")[0]
         return model
 
     def _iterations(self, order: int) -> int:
@@ -156,11 +204,11 @@ class Search:
 
     def _start(self, subspaces: Sequence[Subspace], order: int) -> Candidate:
         candidates = []
-        for subspace in subspaces:
-            if order <= len(subspace.singular_values):
-                model = self.rule.enforce(subspace.model(order))
-                result = self.score(model)
-                candidates.append(Candidate(model, result, subspace, (result.loss,)))
+        able = [s for s in subspaces if order <= len(s.singular_values)]
+        for subspace in [s for s in able if order <= s.significant_order + 4] or able[-1:]:
+            model = self.rule.enforce(subspace.model(order, self.feedthrough))
+            result = self.score(model)
+            candidates.append(Candidate(model, result, subspace, (result.loss,)))
         return best_of(*candidates)
 
     def _promising_orders(

@@ -53,8 +53,8 @@ class Subspace:
         chance = (np.sqrt(past) + np.sqrt(horizon * p)) / np.sqrt(windows + past)
         self.significant_order = int(np.sum(correlations > chance))
 
-    def model(self, order: int) -> StateSpace:
-        """Return the model with ``order`` states, which are white on the data."""
+    def model(self, order: int, feedthrough: bool = True) -> StateSpace:
+        """Return the model with ``order`` white states; without feedthrough, ``D`` is zero."""
         if not 1 <= order <= len(self.singular_values):
             raise ValueError(
                 f"the order must be from 1 to {len(self.singular_values)} "
@@ -68,6 +68,9 @@ class Subspace:
         picks[past + m : past + m + p, -p:] = np.eye(p)
         regressors, targets = np.hsplit(self._factor @ picks, [n + m])
         weights = np.linalg.lstsq(regressors, targets, rcond=1e-9)[0]
+        if not feedthrough:
+            weights[:n, n:] = np.linalg.lstsq(regressors[:, :n], targets[:, n:], rcond=None)[0]
+            weights[n:, n:] = 0.0
         residuals = targets - regressors @ weights
         noise = residuals.T @ residuals
 

@@ -10,9 +10,12 @@ from .statespace import Records, StateSpace, with_wide_prior
 # Steps ahead, and the weight of that error in the loss.
 SIMULATION = {1: 0.15, 30: 0.2, 5000: 0.65}
 PREDICTION = {1: 0.6, 8: 0.4}
+# Under feedback, later inputs give the outputs away, and reward a wrong model at longer horizons.
+FEEDBACK = {1: 1.0}
 
 _WARM_UP = 100
 _BLOCKS = 10
+_NEGLIGIBLE = 0.005
 # Errors below this are rounding, for whitened outputs.
 _LOSS_FLOOR = 1e-9
 
@@ -23,10 +26,10 @@ class Score(NamedTuple):
     loss: float
     shares: np.ndarray  # the part of the loss that each stretch of the records contributes
 
-    def is_as_good_as(self, other: "Score", slack: float) -> bool:
+    def is_as_good_as(self, other: "Score", slack: float = 0.0) -> bool:
         """Whether the loss is within a standard error, plus a relative slack, of the other's."""
         standard_error = min(float(np.linalg.norm(self.shares - other.shares)), 0.1)
-        return self.loss <= other.loss * np.exp(standard_error + slack)
+        return self.loss <= other.loss * np.exp(standard_error + slack + _NEGLIGIBLE)
 
 
 def scored_count(y: Records) -> int:
