@@ -1,0 +1,47 @@
+"""Chooses where graphs run. Importing this module loads no compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ..graphs.loop import Loop, Weights
+    from .trainer import Trainer
+
+BACKENDS = ("cpu", "cuda", "aesara")
+
+
+def require(backend: str) -> None:
+    """Raise `ValueError` unless this machine can run `backend`."""
+    if backend not in BACKENDS:
+        raise ValueError(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
+
+
+def trainer_class(backend: str) -> type[Trainer]:
+    require(backend)
+    if backend == "aesara":
+        from .reference import AesaraTrainer
+
+        return AesaraTrainer
+    from .cpu.bptt import CpuTrainer
+
+    return CpuTrainer
+
+
+def predictor(
+    backend: str, loop: Loop, *sequences: np.ndarray
+) -> Callable[[Sequence[Weights]], np.ndarray]:
+    """A function from several models' weights to their outputs on the same records.
+
+    Sequences are (records, steps, rows); the result is (models, records, steps, rows).
+    """
+    require(backend)
+    from .cpu.runner import CpuRunner
+    from .reference import AesaraRunner
+
+    runner = AesaraRunner if backend == "aesara" else CpuRunner
+    records = [np.ascontiguousarray(values, loop.dtype) for values in sequences]
+    return lambda models: np.stack([runner(loop, w).run(*records).output for w in models])

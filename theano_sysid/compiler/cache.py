@@ -1,0 +1,59 @@
+"""Printed modules, kept on disk so that Numba can keep their machine code beside them."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from ..data.files import atomic_path
+
+# Neither Aesara nor a half-imported module can be shared between threads.
+COMPILING = threading.RLock()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("THEANO_SYSID_CACHE") or Path.home() / ".cache" / "theano_sysid")
+
+
+@cache
+def _intrinsics() -> bytes:
+    """Numba's cache does not notice a changed import, so their source is part of each name."""
+    folder = Path(__file__).parent / "cpu"
+    return b"".join((folder / name).read_bytes() for name in ("simd.py", "arithmetic.py"))
+
+
+def load_module(source: str) -> ModuleType:
+    """Import printed source, which compiles its kernels or loads them from the cache."""
+    name = "kernel_" + hashlib.sha256(source.encode() + _intrinsics()).hexdigest()[:24]
+    with COMPILING:
+        if name in sys.modules:
+            return sys.modules[name]
+        path = cache_folder() / f"{name}.py"
+        if not path.exists():
+            _write(path, source)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        # Numba's warm load looks the module up by name while it is still running.
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        return module
+
+
+def _write(path: Path, source: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(path) as temporary:
+            temporary.write_text(source, encoding="utf-8")
+    except OSError as error:
+        raise OSError(
+            f"cannot keep compiled kernels in {path.parent} ({error}); "
+            "set THEANO_SYSID_CACHE to a folder that you can write to"
+        ) from error

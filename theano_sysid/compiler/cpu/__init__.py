@@ -1,0 +1,1 @@
+"""Numba kernels for the CPU, printed from a `Program` over explicit vector registers."""

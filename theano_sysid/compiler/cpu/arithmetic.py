@@ -1,0 +1,113 @@
+"""LLVM instructions for the program's operations on one vector register."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numpy.polynomial import Polynomial
+
+_I32 = ir.IntType(32)
+_FUSE = ("contract",)
+
+
+def tanh_fraction(depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients in z = x² of P and Q, tanh x ≈ x P(z) / Q(z): Lambert's continued fraction."""
+    z = Polynomial([0.0, 1.0])
+    top, bottom = Polynomial([2.0 * depth - 1]), Polynomial([1.0])
+    for odd in range(2 * depth - 3, 0, -2):
+        top, bottom = odd * top + z * bottom, top
+    return bottom.coef / top.coef[0], top.coef / top.coef[0]
+
+
+class Vectors:
+    def __init__(self, builder: Any, vector_type: Any) -> None:
+        self.builder = builder
+        self.type = vector_type
+        self.single = isinstance(vector_type.element, ir.FloatType)
+
+    def constant(self, value: float) -> Any:
+        return ir.Constant(self.type, [float(value)] * self.type.count)
+
+    def shuffle(self, a: Any, b: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(
+            a, b, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+        )
+
+    def splat(self, value: Any) -> Any:
+        first = self.builder.insert_element(ir.Constant(self.type, ir.Undefined), value, _I32(0))
+        return self.shuffle(first, first, [0] * self.type.count)
+
+    def horizontal_sums(self, registers: list[Any]) -> list[Any]:
+        """The sum of each register, packed in order. Pairs share each shuffle and addition."""
+        width = self.type.count
+        even, odd = list(range(0, 2 * width, 2)), list(range(1, 2 * width, 2))
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(registers[::2], [*registers[1::2], registers[-1]], strict=False)
+            registers = [self.add(self.shuffle(*p, even), self.shuffle(*p, odd)) for p in pairs]
+        return registers
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        kind = ir.FunctionType(self.type, [self.type] * len(arguments))
+        name = f"llvm.{name}.v{self.type.count}f{32 if self.single else 64}"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
+    def _choose(self, relation: str, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(relation, a, b), yes, no)
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        return self._call("fmuladd", a, b, c)
+
+    def add(self, a: Any, b: Any) -> Any:
+        return self.builder.fadd(a, b, flags=_FUSE)
+
+    def sub(self, a: Any, b: Any) -> Any:
+        return self.builder.fsub(a, b, flags=_FUSE)
+
+    def mul(self, a: Any, b: Any) -> Any:
+        return self.builder.fmul(a, b, flags=_FUSE)
+
+    def true_divide(self, a: Any, b: Any) -> Any:
+        return self.builder.fdiv(a, b)
+
+    def neg(self, a: Any) -> Any:
+        return self.builder.fneg(a)
+
+    def sqr(self, a: Any) -> Any:
+        return self.mul(a, a)
+
+    def sqrt(self, a: Any) -> Any:
+        return self._call("sqrt", a)
+
+    def isnan(self, a: Any) -> Any:
+        return self._choose("==", a, a, self.constant(0), self.constant(1))
+
+    def lt(self, a: Any, b: Any) -> Any:
+        return self._choose("<", a, b, self.constant(1), self.constant(0))
+
+    def maximum(self, a: Any, b: Any) -> Any:
+        return self._choose(">", a, b, a, b)
+
+    def switch(self, condition: Any, a: Any, b: Any) -> Any:
+        return self._choose("==", condition, self.constant(0), b, a)
+
+    def tanh(self, x: Any) -> Any:
+        """A fraction for tanh(x / 2), doubled: 2t / (1 + t²) squares its error near ±1."""
+        depth, limit = (6, 9.1) if self.single else (14, 19.1)
+        high, low = self.constant(limit), self.constant(-limit)
+        # Comparisons with NaN are false, so NaN passes through.
+        x = self._choose("<", high, x, high, x)
+        x = self._choose(">", low, x, low, x)
+        z = self.sqr(x)
+        top, bottom = tanh_fraction(depth)
+        twice_p = self.mul(x, self._polynomial(top / 4.0 ** np.arange(len(top)), z))
+        q = self._polynomial(bottom / 4.0 ** np.arange(len(bottom)), z)
+        quarter = self.mul(twice_p, self.constant(0.25))
+        return self.true_divide(self.mul(twice_p, q), self.fma(quarter, twice_p, self.sqr(q)))
+
+    def _polynomial(self, coefficients: np.ndarray, z: Any) -> Any:
+        value = self.constant(coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            value = self.fma(value, z, self.constant(coefficient))
+        return value

@@ -1,0 +1,276 @@
+"""Prints stages as operations on tiles.
+
+A kernel has three pointers: `w` to the weights, `h` to the scalars and `x` to the signals.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...graphs.loop import Weights
+from ..cache import load_module
+from ..layout import FlatWeights, Frame, aligned_zeros, round_up
+from ..program import Apply, Expression, Number, Product, Program, Scalar, Signal, Stage, Weight
+from ..source import Source
+from .simd import Access, Shape, machine
+
+_ONE_NUMBER = Access(scalar=True)
+
+
+class Compiled:
+    """A kernel's machine code. Calls take contiguous arrays and integers, and release the GIL."""
+
+    def __init__(self, function: Any) -> None:
+        self.address: int = function.address
+        arguments = [ctypes.c_void_p] * len(function.ctypes.argtypes)
+        self._function = ctypes.CFUNCTYPE(None, *arguments)(self.address)
+
+    def bind(self, *arguments: np.ndarray | int) -> Callable[[], None]:
+        """A call with its addresses looked up once. The caller keeps the arrays alive."""
+        words = (a.ctypes.data if isinstance(a, np.ndarray) else int(a) for a in arguments)
+        return partial(self._function, *map(ctypes.c_void_p, words))
+
+    def __call__(self, *arguments: np.ndarray | int) -> None:
+        self.bind(*arguments)()
+
+
+class Kernel(Source):
+    """The source of one C-callable function, and of the intrinsics that it uses."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.width = machine().vector_bytes // np.dtype(dtype).itemsize
+        self._intrinsics: dict[str, str] = {}
+
+    @contextmanager
+    def function(self, numbers: str, indices: str = "", counts: str = "") -> Iterator[None]:
+        """Its arguments: pointers to numbers, pointers to int64, then plain int64."""
+        kinds = {f"CPointer({self.dtype})": numbers, "CPointer(int64)": indices, "int64": counts}
+        arguments = {name: kind for kind, names in kinds.items() for name in names.split()}
+        self.line(f"@cfunc(void({', '.join(arguments.values())}), cache=True, error_model='numpy')")
+        with self.block(f"def kernel({', '.join(arguments)}):"):
+            self.line("mode = simd.flush_denormals()")
+            yield
+            self.line("simd.restore_denormals(mode)")
+
+    def compile(self) -> Compiled:
+        header = [
+            f"from numba.types import CPointer, int64, void, {self.dtype}",
+            "from numba import cfunc",
+            f"from {__package__} import simd",
+            f"from {__package__}.simd import Access, Shape",
+            *(f"{name} = simd.{factory}" for factory, name in self._intrinsics.items()),
+        ]
+        return Compiled(load_module("\n".join(header) + f"\n\n{self}").kernel)
+
+    def intrinsic(self, factory: str, *settings: Any) -> str:
+        call = f"{factory}({', '.join(map(repr, settings))})"
+        return self._intrinsics.setdefault(call, f"{factory}_{len(self._intrinsics)}")
+
+    def shape(self, rows: int, columns: int) -> Shape:
+        return Shape(rows, columns, self.width, self.dtype)
+
+    def fill(self, shape: Shape, value: float | str) -> str:
+        return f"{self.intrinsic('filler', shape)}({value})"
+
+    def load(self, shape: Shape, access: Access, place: str) -> str:
+        return f"{self.intrinsic('loader', shape, access)}({place})"
+
+    def store(self, tile: str, access: Access, place: str) -> None:
+        self.line(f"{self.intrinsic('storer', access)}({tile}, {place})")
+
+    def contract(
+        self, tile: str, left: tuple[Access, str], right: tuple[Access, str], length: int | str
+    ) -> str:
+        known = length if isinstance(length, int) else None
+        name = self.intrinsic("contraction", left[0], right[0], known)
+        return f"{name}({tile}, {left[1]}, {right[1]}, {length})"
+
+    def accumulate(self, tile: str, row_stride: int, place: str) -> None:
+        self.line(f"{self.intrinsic('accumulator', Access(row_stride, 1))}({tile}, {place})")
+
+    def tiles(self, index: str, total: int, most: int) -> Iterator[tuple[str, int]]:
+        """Cover `total` items: a printed loop over whole tiles, then the rest.
+
+        Yields the printed index of a tile's first item, and its size.
+        """
+        size = -(-total // -(-total // most))  # even tiles beat a full one and a sliver
+        whole = total - total % size
+        if whole > size:
+            with self.block(f"for {index} in range(0, {whole}, {size}):"):
+                yield index, size
+        else:
+            yield "0", size
+        if whole < total:
+            yield str(whole), total - whole
+
+
+class _StagePrinter:
+    """What both layouts share. `places` gives the offset of each signal from `x`."""
+
+    def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str]) -> None:
+        self.kernel, self.program, self.scalars = kernel, program, list(scalars)
+        self.places: dict[Signal, str] = {}
+
+    def stages(self, stages: Iterable[Stage]) -> None:
+        for target, value in stages:
+            for i, shape in self._tiles(target.rows):
+                self.kernel.store(self._value(value, shape, i), *self._signal(target, i, False))
+
+    def copy(self, targets: Iterable[Signal], sources: Iterable[Expression]) -> None:
+        self.stages(map(Stage, targets, sources))
+
+    def _value(self, value: Expression, shape: Shape, i: str) -> str:
+        kernel = self.kernel
+        match value:
+            case Number():
+                return kernel.fill(shape, value.value)
+            case Scalar():
+                return kernel.load(shape, _ONE_NUMBER, f"h, {self.scalars.index(value.name)}")
+            case Signal():
+                return kernel.load(shape, *self._signal(value, i, value.rows == 1))
+            case Weight():
+                return kernel.load(shape, *self._column(value, i))
+            case Product():
+                return self._sum([value], shape, i)
+            case Apply(operation="add"):
+                return self._sum(value.arguments, shape, i)
+        arguments = ", ".join(self._value(argument, shape, i) for argument in value.arguments)
+        return f"{kernel.intrinsic('elementwise', value.operation)}({arguments})"
+
+    def _sum(self, terms: Sequence[Expression], shape: Shape, i: str) -> str:
+        plain = [self._value(term, shape, i) for term in terms if not isinstance(term, Product)]
+        total = plain[0] if plain else self.kernel.fill(shape, -0.0)
+        for term in plain[1:]:
+            total = f"{self.kernel.intrinsic('elementwise', 'add')}({total}, {term})"
+        # In the order that the operands are computed, so that the sum waits as little as it can.
+        order = list(self.places)
+        products = [term for term in terms if isinstance(term, Product)]
+        for product in sorted(products, key=lambda term: order.index(term.operand)):  # type: ignore[arg-type]
+            total = self.kernel.contract(total, *self._factors(product, i), product.operand.rows)
+        return total
+
+    def _operand(self, product: Product) -> str:
+        assert isinstance(product.operand, Signal)
+        return f"x, {self.places[product.operand]}"
+
+    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
+        raise NotImplementedError
+
+    def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
+        raise NotImplementedError
+
+    def _column(self, weight: Weight, i: str) -> tuple[Access, str]:
+        raise NotImplementedError
+
+    def _factors(self, product: Product, i: str) -> tuple[tuple[Access, str], tuple[Access, str]]:
+        raise NotImplementedError
+
+
+class LanePrinter(_StagePrinter):
+    """Many windows at once, one in each lane of `vectors` registers. Weights are `FlatWeights`."""
+
+    def __init__(
+        self, kernel: Kernel, program: Program, scalars: Sequence[str], vectors: int = 1
+    ) -> None:
+        super().__init__(kernel, program, scalars)
+        self.vectors, self.lanes = vectors, vectors * kernel.width
+        self.weights = FlatWeights({w.name: (w.rows, w.columns) for w in program.weights})
+
+    def frame(self, signals: Iterable[Signal]) -> Frame:
+        frame = Frame(signals, self.lanes)
+        # An odd number of vectors spreads one signal's frames over all sets of the cache.
+        frame.size += self.kernel.width * (frame.size // self.kernel.width % 2 == 0)
+        return frame
+
+    def gather(self, stream: int, row: str) -> None:
+        """Copy one row of a table into lane number `lane` of its sequences."""
+        signals, column = self.program.streams[stream], 0
+        self.kernel.line(f"source = ({row}) * {sum(signal.rows for signal in signals)}")
+        for signal in signals:
+            for r in self.each_row(signal):
+                self.kernel.line(
+                    f"{self.element(signal, r)} = table_{stream}[source + {column} + {r}]"
+                )
+            column += signal.rows
+
+    def each_row(self, signal: Signal) -> Iterator[str]:
+        return (r for r, _ in self.kernel.tiles("r", signal.rows, 1))
+
+    def element(self, signal: Signal, row: str) -> str:
+        return f"x[{self.places[signal]} + {row} * {self.lanes} + lane]"
+
+    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
+        most = min(8, machine().registers * 3 // 4 // self.vectors)
+        for i, size in self.kernel.tiles("i", rows, most):
+            yield i, self.kernel.shape(size, self.vectors)
+
+    def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
+        stride = 0 if broadcast else self.lanes
+        return Access(stride, self.kernel.width), f"x, {self.places[signal]} + {i} * {stride}"
+
+    def _column(self, weight: Weight, i: str) -> tuple[Access, str]:
+        stride, start = int(weight.rows > 1), self.weights.slices[weight.name].start
+        return Access(stride, scalar=True), f"w, {start} + {i} * {stride}"
+
+    def _factors(self, product: Product, i: str) -> tuple[tuple[Access, str], tuple[Access, str]]:
+        weight = product.weight
+        row, k = (1, weight.columns) if product.transposed else (weight.columns, 1)
+        start = self.weights.slices[weight.name].start
+        return (
+            (Access(row=row, k=k, scalar=True), f"w, {start} + {i} * {row}"),
+            (Access(column=self.kernel.width, k=self.lanes), self._operand(product)),
+        )
+
+
+class UnitPrinter(_StagePrinter):
+    """One record, with its units across the lanes. Weights lie as `pack` lays them."""
+
+    def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str] = ()) -> None:
+        super().__init__(kernel, program, scalars)
+        sizes = [weight.columns * self._padded(weight) for weight in program.weights]
+        *starts, self._size = np.cumsum([0, *sizes]).tolist()
+        self._starts = dict(zip(program.weights, starts, strict=True))
+        self.frame = Frame(program.signals, multiple=kernel.width)
+
+    def pack(self, weights: Weights) -> np.ndarray:
+        """Column by column, each padded to whole registers."""
+        flat = aligned_zeros(self._size, self.kernel.dtype)
+        for weight, start in self._starts.items():
+            block = flat[start : start + weight.columns * self._padded(weight)]
+            values = np.reshape(weights[weight.name], (weight.rows, weight.columns))
+            block.reshape(weight.columns, -1)[:, : weight.rows] = values.T
+        return flat
+
+    def _padded(self, weight: Weight) -> int:
+        return round_up(weight.rows, self.kernel.width)
+
+    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
+        width = self.kernel.width
+        for i, size in self.kernel.tiles("i", -(-rows // width), machine().registers // 4):
+            yield f"{i} * {width}", self.kernel.shape(1, size)
+
+    def _along_units(self, start: str, i: str, broadcast: bool) -> tuple[Access, str]:
+        if broadcast:
+            return _ONE_NUMBER, start
+        return Access(column=self.kernel.width), f"{start} + {i}"
+
+    def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
+        return self._along_units(f"x, {self.places[signal]}", i, broadcast)
+
+    def _column(self, weight: Weight, i: str) -> tuple[Access, str]:
+        return self._along_units(f"w, {self._starts[weight]}", i, weight.rows == 1)
+
+    def _factors(self, product: Product, i: str) -> tuple[tuple[Access, str], tuple[Access, str]]:
+        assert not product.transposed, "derivatives run in lanes"
+        weight = product.weight
+        columns = Access(column=self.kernel.width, k=self._padded(weight))
+        return (
+            (Access(k=1, scalar=True), self._operand(product)),
+            (columns, f"w, {self._starts[weight]} + {i}"),
+        )

@@ -1,0 +1,88 @@
+"""A step repeated through `scan`, with the static sizes that a compiler needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TypeAlias
+
+import numpy as np
+
+from .symbolic import Tensor, aesara, at
+
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+Weights: TypeAlias = dict[str, np.ndarray]
+States: TypeAlias = Sequence[Tensor]
+Body: TypeAlias = Callable[..., tuple[States, Tensor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """The symbolic inputs and outputs of one `scan`.
+
+    Sequences and results are shaped (steps, rows, windows), initial states (rows, windows).
+    `streams` groups the sequences that are cut from one table, and gives their rows.
+    """
+
+    dtype: str
+    shapes: Shapes
+    fixed: frozenset[str]
+    streams: Sequence[Mapping[str, int]]
+    state_sizes: Sequence[int]
+    weights: Mapping[str, Tensor]
+    scalars: Mapping[str, Tensor]
+    sequences: Mapping[str, Tensor]
+    initial_states: Sequence[Tensor]
+    states: Sequence[Tensor]
+    output: Tensor
+
+    @property
+    def trainable(self) -> list[str]:
+        return [name for name in self.shapes if name not in self.fixed]
+
+
+def scan(
+    body: Body,
+    *,
+    dtype: str,
+    shapes: Shapes,
+    streams: Sequence[Mapping[str, int]],
+    state_sizes: Sequence[int] = (),
+    scalars: Sequence[str] = (),
+    fixed: frozenset[str] = frozenset(),
+) -> Loop:
+    """Repeat ``body(p, states, **sequences) -> (next states, output)`` along the sequences.
+
+    `p` holds the weights and scalars as attributes; a vector arrives as a column.
+    """
+    weights = {name: at.tensor(dtype, (None,) * len(s), name=name) for name, s in shapes.items()}
+    settings = {name: at.scalar(name, dtype) for name in scalars}
+    sequences = {
+        name: at.tensor(dtype, (None, 1 if rows == 1 else None, None), name=name)
+        for stream in streams
+        for name, rows in stream.items()
+    }
+    initial = [at.matrix(f"state_{i}", dtype) for i in range(len(state_sizes))]
+    parameters = weights | settings
+
+    def step(*arguments: Tensor) -> list[Tensor]:
+        rest = iter(arguments)
+        samples = {name: next(rest) for name in sequences}
+        states = [next(rest) for _ in initial]
+        columns = (w.dimshuffle(0, "x") if w.ndim == 1 else w for w in rest)
+        p = SimpleNamespace(**dict(zip(parameters, columns, strict=True)))
+        next_states, output = body(p, states, **samples)
+        return [*next_states, output]
+
+    results, _ = aesara.scan(
+        step,
+        sequences=list(sequences.values()),
+        outputs_info=[*initial, None],
+        non_sequences=list(parameters.values()),
+        strict=True,
+        return_list=True,
+    )
+    *states, output = results
+    return Loop(
+        dtype, shapes, fixed, streams, state_sizes,
+        weights, settings, sequences, initial, states, output,
+    )  # fmt: skip

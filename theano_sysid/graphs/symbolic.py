@@ -1,0 +1,43 @@
+"""The one place that imports Aesara."""
+
+import logging
+import os
+import warnings
+from typing import Any, TypeAlias
+from unittest import mock
+
+import numpy as np
+
+# No linked BLAS and no C compiler: our kernels need neither. A user's own flags come last and win.
+_FLAGS = ",".join(filter(None, ["blas__ldflags=,cxx=", os.environ.get("AESARA_FLAGS")]))
+logging.getLogger("aesara.tensor.blas").setLevel(logging.ERROR)
+
+with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    import aesara
+    import aesara.tensor as at
+    from aesara.graph.basic import Constant, ancestors
+    from aesara.scan.op import Scan
+    from aesara.tensor.elemwise import DimShuffle, Elemwise
+    from aesara.tensor.math import Dot, Sum
+
+__all__ = [
+    "Constant",
+    "DimShuffle",
+    "Dot",
+    "Elemwise",
+    "Scan",
+    "Sum",
+    "Tensor",
+    "aesara",
+    "ancestors",
+    "at",
+    "number",
+]
+
+Tensor: TypeAlias = Any
+
+
+def number(value: float, like: Tensor) -> Tensor:
+    """A constant in the precision of `like`; a bare 0.9 would widen float32 to float64."""
+    return at.constant(np.asarray(value, dtype=like.dtype))

@@ -1,0 +1,1 @@
+"""Windows, schedules, pretraining and the loops of the optimisers, on whitened records."""
