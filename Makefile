@@ -1,0 +1,79 @@
+# `make help` lists the targets. Each one sets up the environment that it needs.
+
+VENV ?= .venv
+DEVICE ?= cpu
+# The interpreter that makes the environment. By default a supported one is looked for.
+PYTHON ?=
+# More options for the study, such as ARGS="--set state=16".
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.txt
+STUDY := $(BIN)/python -m theano_sysid.reproduce
+FULL := --out results --data data --jobs scratch/jobs --device $(DEVICE) $(ARGS)
+DEV_EXTRAS := dev,cluster,control
+ifeq ($(shell uname -s),Linux)
+DEV_EXTRAS := $(DEV_EXTRAS),gpu
+endif
+
+BASE := $(VENV)/.installed
+DEV := $(VENV)/.installed-dev
+RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
+	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
+
+.PHONY: help reproduce figures data quick extras inspect test lint clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+reproduce: $(RUN) ## Run the paper's study into results/ (DEVICE=cuda for a GPU)
+	$(STUDY) $(FULL)
+
+figures: $(BASE) ## Redraw the tables, figures and report from results/*.h5
+	$(STUDY) figures --out results
+
+data: $(BASE) ## Simulate the records into data/
+	$(STUDY) data $(FULL)
+
+quick: $(RUN) ## Run the whole pipeline, small, into scratch/quick/
+	$(STUDY) --quick --out scratch/quick --device $(DEVICE) $(ARGS)
+
+extras: $(RUN) ## Add the work beyond the paper to results/
+	$(STUDY) extras $(FULL)
+
+inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
+	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)"
+
+test: $(DEV) ## Run the tests
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(DEV) ## Check format, style and types
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy theano_sysid reproduce
+
+clean: ## Remove records, finished jobs and build files; keep results/ and the environment
+	rm -rf scratch/jobs scratch/quick build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -f data/linear_msd.h5 data/nonlinear_msd.h5 data/mdof_msd.h5
+
+# A name on the PATH proves nothing: a pyenv shim can fail, and Debian ships Python without venv.
+$(BIN)/pip:
+	@for python in $(or $(PYTHON),python3.11 python3.12 python3 python \
+			"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.1[12]*/bin/python \
+			"$$(uv python find '>=3.11,<3.13' 2>/dev/null)"); do \
+		if "$$python" -c 'import ensurepip, sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null; then \
+			echo "Creating $(VENV) with $$python"; exec "$$python" -m venv $(VENV); \
+		fi; \
+	done; \
+	echo "Aesara needs Python 3.11 or 3.12 with venv, and $(if $(PYTHON),$(PYTHON) is not that,none was found)." \
+		"Get one with 'uv python install 3.12', 'pyenv install 3.12' or your package manager," \
+		"then run make again, if need be with PYTHON=/path/to/python3.12." >&2; \
+	exit 1
+
+$(BASE): requirements.txt setup.py | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+$(BASE)-%: $(BASE)
+	$(INSTALL) --editable '.[$(if $(filter dev,$*),$(DEV_EXTRAS),$*)]'
+	@touch $@

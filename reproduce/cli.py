@@ -1,0 +1,122 @@
+"""The command line of ``python -m theano_sysid.reproduce``."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+
+from theano_sysid.data.files import check_readable, one_line
+
+from .claims import CLAIMS
+from .publish import check_folder, load_study, publish
+from .settings import FEWER_SEEDS, QUICK, StudySettings
+from .tree import outline
+
+COMMANDS = {
+    "study": "run the paper's study and write its report (the default)",
+    "figures": "redraw tables, figures and report from the HDF5 results",
+    "data": "only simulate the records",
+    "sweep": "repeat the paper's methods at every combination given with --over",
+    "auto": "add the library's automatic choice of model to the tables",
+    "extras": "a sweep over the state size, then auto",
+    "inspect": "print what the HDF5 file FILE holds",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    options = _parser().parse_intermixed_args(argv)
+    try:
+        _check(options)
+        if options.command == "inspect":
+            print(_inspect(options.file))
+        else:
+            _write(options)
+    except (ValueError, OSError) as error:
+        print(f"error: {one_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted; the same command resumes from the finished jobs", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _write(options: argparse.Namespace) -> None:
+    check_folder(options.out)
+    seeds = FEWER_SEEDS if options.command in ("auto", "extras") else ()
+    settings = StudySettings().changed([*seeds, *(QUICK if options.quick else ()), *options.set])
+    settings.grid(options.over)  # Refuses a bad sweep before any work is done.
+    if options.command == "figures":
+        publish(options.out)
+    else:
+        # Imported here, so that redrawing needs neither Aesara nor Numba.
+        from .commands import compute
+
+        compute(options, settings)
+    if options.command in ("study", "figures"):
+        sheet = {results.system: results.methods for results in load_study(options.out)}
+        for number, claim in enumerate(CLAIMS, 1):
+            print(f"{number}. {claim.text}: {claim.verdict(sheet)}")
+        print(f"The report is {options.out / 'README.md'}")
+
+
+def _inspect(path: Path) -> str:
+    check_readable(path, "; `make reproduce` writes the records and the results")
+    try:
+        with h5py.File(path) as file:
+            return "\n".join(outline(file))
+    except (OSError, KeyError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged or not HDF5 ({error}); run `make reproduce`") from None
+
+
+def _check(options: argparse.Namespace) -> None:
+    inspecting = options.command == "inspect"
+    if inspecting != (options.file is not None):
+        raise ValueError("inspect takes one FILE, and no other command takes any")
+    if not inspecting and options.out is None:
+        raise ValueError("name the folder of the results with --out DIR")
+    if (options.command == "sweep") != bool(options.over):
+        raise ValueError("sweep and --over go together, as in: sweep --over state=8,16")
+    if options.workers is not None and options.workers < 1:
+        raise ValueError(f"--workers must be 1 or more, not {options.workers}")
+    if options.workers and options.scheduler:
+        raise ValueError("a cluster has its own workers; leave out --workers or --scheduler")
+    if options.backend == "aesara" and options.device == "cuda":
+        raise ValueError("Aesara's own back end has no GPU; leave out --backend or --device")
+    if options.data and options.out and options.data.resolve() == options.out.resolve():
+        raise ValueError("records and results have the same file names; give --data another folder")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m theano_sysid.reproduce",
+        description="Reproduce the paper's tables and figures, and test its claims.",
+        epilog="commands:\n" + "\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add(
+        "command", nargs="?", default="study", choices=COMMANDS, metavar="COMMAND", help="see below"
+    )
+    add("file", nargs="?", type=Path, metavar="FILE", help="for inspect")
+    add("--out", type=Path, metavar="DIR", help="folder of the results")
+    add("--data", type=Path, metavar="DIR", help="folder of the records (default: OUT/data)")
+    add("--jobs", type=Path, metavar="DIR", help="folder of finished jobs (default: OUT/jobs)")
+    add("--quick", action="store_true", help=f"a small run: {', '.join(QUICK)}")
+    defaults = ", ".join(f"{name}={value}" for name, value in StudySettings().flat().items())
+    add(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help=f"change one of {defaults}"
+    )
+    add("--over", action="append", default=[], metavar="NAME=A,B", help="one axis of a sweep")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where the RNNs are trained")
+    add(
+        "--backend",
+        choices=["kernel", "aesara"],
+        default="kernel",
+        help="fused kernels (the default), or plain aesara.function, which is far slower",
+    )
+    add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run the jobs on this Dask cluster")
+    return parser

@@ -1,0 +1,52 @@
+"""The commands that compute: each runs its jobs, saves their results and redraws."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from theano_sysid.compiler.backends import require
+
+from .jobs import Runner
+from .paper import AUTO, SYSTEM_NAMES
+from .publish import load_study, publish, publish_sweep
+from .settings import EXTRA_STATES, StudySettings
+from .study import Problem, run_automatic, run_study, run_sweep, write_problems
+
+
+def compute(options: argparse.Namespace, settings: StudySettings) -> None:
+    """Run any command of the command line but ``figures`` and ``inspect``."""
+    command, out = options.command, options.out
+    runner = _runner(options)
+    if command in ("auto", "extras"):
+        load_study(out)  # They add to its report, so say now if it is missing.
+    problems = write_problems(options.data or out / "data")
+    if command == "data":
+        return
+    out.mkdir(parents=True, exist_ok=True)
+    if command == "study":
+        for results in run_study(problems, settings, runner):
+            results.save(out / f"{results.system}.h5")
+    if command in ("sweep", "extras"):
+        states = ",".join(map(str, sorted({*EXTRA_STATES, settings.rnn.state})))
+        _sweep(problems, settings, options.over or [f"state={states}"], runner, out)
+    if command in ("auto", "extras"):
+        run_automatic(problems, settings, runner).save(out / f"{AUTO}.h5")
+    # A sweep may stand alone, with no study to report on.
+    if any((out / f"{name}.h5").exists() for name in SYSTEM_NAMES):
+        publish(out)
+
+
+def _sweep(
+    problems: Sequence[Problem], base: StudySettings, axes: Sequence[str], runner: Runner, out: Path
+) -> None:
+    sweep = run_sweep(problems, base, axes, runner)
+    sweep.save(out / "sweep.h5")
+    publish_sweep(out, sweep)
+    print(f"The sweep is in {out / 'sweep.png'} and {out / 'sweep.csv'}")
+
+
+def _runner(options: argparse.Namespace) -> Runner:
+    backend = "aesara" if options.backend == "aesara" else options.device
+    if options.scheduler is None:  # On a cluster, the cards are the workers'.
+        require(backend)
+    return Runner(options.jobs or options.out / "jobs", backend, options.workers, options.scheduler)

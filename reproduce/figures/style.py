@@ -1,0 +1,52 @@
+"""One look for every figure, and files that are the same bytes each time."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from theano_sysid.data.files import atomic_path
+
+from ..paper import AUTO, CAUSAL, LINEAR, PRETRAINED, RNN
+
+PAGE_WIDTH = 6.8  # inches
+INK, GREY = "#222222", "#999999"
+# Okabe and Ito's colours, which colour-blind readers tell apart, with dashes for grey print.
+BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+METHOD_LINES: dict[str, dict[str, Any]] = {
+    LINEAR: {"color": BLUE, "linestyle": "-"},
+    RNN: {"color": ORANGE, "linestyle": (0, (4, 1.2))},
+    PRETRAINED: {"color": GREEN, "linestyle": (0, (5, 1, 1, 1))},
+    CAUSAL: {"color": PURPLE, "linestyle": (0, (1.2, 0.9))},
+    AUTO: {"color": INK, "linestyle": (0, (2, 1))},
+}
+_STYLE = {
+    # STIX ships with Matplotlib, so every machine has it.
+    "font.family": "STIXGeneral",
+    "mathtext.fontset": "stix",
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.linewidth": 1.0,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "xtick.labelsize": 8.5,
+    "ytick.labelsize": 8.5,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+}
+
+
+def save_figure(draw: Callable[..., Figure], stem: Path, *arguments: Any) -> None:
+    """Write ``draw(*arguments)`` to ``stem.png`` and ``stem.pdf``, whatever the user's style."""
+    with matplotlib.style.context(["default", _STYLE]):
+        figure = draw(*arguments)
+        for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
+            with atomic_path(stem.with_suffix(suffix)) as temporary:
+                figure.savefig(temporary, metadata=metadata)
+            figure.set_layout_engine("none")  # The first layout serves both.

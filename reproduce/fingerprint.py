@@ -1,0 +1,32 @@
+"""A digest of the code and libraries that the study's numbers depend on."""
+
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import theano_sysid
+
+# The layers under N4SID–EM and the paper's RNN. The plants count through their records.
+STUDY_LAYERS = ("data", "graphs", "compiler", "linear", "training")
+_LIBRARY = Path(theano_sysid.__file__).parent
+_SCORING = Path(__file__).with_name("methods.py")
+
+
+def versions(backend: str) -> dict[str, str]:
+    """The versions of the libraries that compute on this back end."""
+    names = ["theano-sysid", "aesara", "numba", "llvmlite", "numpy", "scipy"]
+    return {name: version(name) for name in names + ["numba-cuda"] * (backend == "cuda")}
+
+
+# Cached, because a process keeps the code that it imported when the files change under it.
+@cache
+def fingerprint(layers: tuple[str, ...], backend: str) -> str:
+    """Digest the source of these packages of the library, the scoring code and the versions."""
+    digest = hashlib.sha256(repr(versions(backend)).encode())
+    for source in [
+        _SCORING,
+        *(p for name in layers for p in sorted((_LIBRARY / name).rglob("*.py"))),
+    ]:
+        digest.update(source.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,81 @@
+"""Draw every table and figure, and the report, from the HDF5 results in a folder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .figures.diagrams import DIAGRAMS
+from .figures.style import save_figure
+from .figures.sweep import sweep_figure
+from .figures.system import system_figure
+from .paper import AUTO, LOSSES, SYSTEM_NAMES
+from .report import MARKER, report
+from .results import Extra, Scores, SystemResults
+from .tables import LossTable, csv_text, summary, write_text
+
+EXTRAS = ("sweep", AUTO)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder whose README.md is somebody's own."""
+    readme = folder / "README.md"
+    if readme.exists() and not readme.read_bytes().startswith(MARKER.encode()):
+        raise ValueError(f"the report would replace {readme}; give another folder with --out")
+
+
+def load_study(folder: Path) -> list[SystemResults]:
+    """Read the three systems' results, which must come from one run."""
+    study = [SystemResults.load(folder / f"{name}.h5") for name in SYSTEM_NAMES]
+    if any(results.provenance != study[0].provenance for results in study):
+        raise ValueError(f"the files in {folder} come from different runs; run `make reproduce`")
+    return study
+
+
+def publish(folder: Path) -> None:
+    """Write Tables 1 to 3, Figures 1 to 12, the figure of a sweep, and README.md."""
+    study = load_study(folder)
+    found = {name: Extra.load(path) for name in EXTRAS if (path := folder / f"{name}.h5").exists()}
+    extras = {n: e for n, e in found.items() if all(map(e.is_on_the_records_of, study))}
+    stale = [name for name in found if name not in extras]
+
+    tables = [_table(n, results, extras.get(AUTO)) for n, results in enumerate(study, 1)]
+    for n, table in enumerate(tables, 1):
+        table.save(folder / f"table_{n}")
+    diagrams = {}
+    for n, (draw, caption) in enumerate(DIAGRAMS, 1):
+        save_figure(draw, folder / f"figure_{n:02}")
+        diagrams[f"figure_{n:02}"] = caption
+    figures = _system_figures(folder, study)
+    if "sweep" in extras:
+        publish_sweep(folder, extras["sweep"])
+    write_text(folder / "README.md", report(study, tables, figures, diagrams, extras, stale))
+
+
+def publish_sweep(folder: Path, sweep: Extra) -> None:
+    """Write a sweep's figure, and its losses as CSV."""
+    save_figure(sweep_figure, folder / "sweep", sweep.sheets)
+    write_text(folder / "sweep.csv", csv_text(_sweep_rows(sweep)))
+
+
+def _table(number: int, results: SystemResults, auto: Extra | None) -> LossTable:
+    methods: dict[str, Scores] = dict(results.methods)
+    for sheet in auto.sheets.values() if auto else ():
+        methods |= sheet[results.system]
+    title = f"Table {number}: {results.title}"
+    return LossTable(results.system, title, methods, results.noise_floor)
+
+
+def _system_figures(folder: Path, study: Sequence[SystemResults]) -> list[str]:
+    names = [f"figure_{len(DIAGRAMS) + n:02}" for n in range(1, len(study) + 1)]
+    for name, results in zip(names, study, strict=True):
+        save_figure(system_figure, folder / name, results)
+    return names
+
+
+def _sweep_rows(sweep: Extra) -> Iterator[list[object]]:
+    yield ["settings", "system", "method", "loss", "median", "min", "max", "runs", "diverged"]
+    for label, sheet in sweep.sheets.items():
+        for system, methods in sheet.items():
+            for method, scores in methods.items():
+                yield from (
+                    [label, system, method, loss, *summary(scores, loss)] for loss in LOSSES
+                )
