@@ -257,7 +257,7 @@ def _as_floats(array: np.ndarray, what: str, names: Sequence[str] | None) -> np.
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, numbers.Number | np.bool_) and not np.iscomplexobj(value)
+    return isinstance(value, numbers.Number | np.bool_) and np.asarray(value).dtype.kind != "c"
 
 
 def _cell(what: str, row: Any, column: Any, names: Sequence[str] | None) -> str:

@@ -51,6 +51,8 @@ def take_experiments(
         _signal(table, block, inputs, missing=False),
         _signal(table, block, outputs, missing=True),
     )
+    for column in set(channels) - set(time):
+        del block.cells[column]  # frees memory for the work on time
     if time and options.time is None and _is_temperature(table, block, time[0]):
         time = []
     dt, jumps = _timing(table, block, time, options) if time else (table.dt, [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from .cells import is_value
@@ -47,9 +48,7 @@ def find_header(rows: Sequence[Row], source: str, hints: Sequence[str], spaced: 
     first = next((at for at, found in enumerate(values) if dense <= found), None)
     if first is None:
         first = next(at for at, found in enumerate(values) if dense & found)
-    width = max(
-        _width(row) for row, found in zip(rows[first:], values[first:], strict=True) if found
-    )
+    width = _usual_width([rows[at] for at in range(first, len(rows)) if values[at]])
     labels = [_labels(row, spaced) for row in rows[:first]]
     headers = [
         at
@@ -82,6 +81,12 @@ def _dense_columns(values: Sequence[set[int]]) -> set[int]:
 
 def _width(row: Row) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The number of columns, which one row with a stray delimiter does not change."""
+    cells = mode(map(len, rows))
+    return max(_width(row) for row in rows if len(row) == cells)
 
 
 def _labels(row: Row, spaced: bool) -> list[str]:
@@ -131,8 +136,13 @@ def _headerless(rows: Sequence[Row], values: Sequence[set[int]], first: int, wid
     if _is_numbering(rows[first], rows[first + 1 :]):
         return Header(names, {}, first + 1)
     # A faulty row at the top is data, to be reported, and not a title.
-    faulty = (at for at in range(first) if values[at] and 2 * len(values[at]) >= len(rows[at]))
+    faulty = (at for at in range(first) if _is_data(rows[at], len(values[at]), width))
     return Header(names, {}, next(faulty, first))
+
+
+def _is_data(row: Row, values: int, width: int) -> bool:
+    words = sum(bool(cell.strip()) for cell in row) - values
+    return len(row) > 1 and (values > words or (values == words > 0 and len(row) >= width))
 
 
 def _is_numbering(row: Row, below: Sequence[Row]) -> bool:

@@ -37,15 +37,14 @@ def sheet_table(path: str, hints: Sequence[str], decimal: str | None, sheet: str
     source = f"{path}, sheet {sheet!r}" if len(sheets) > 1 else path
     header = find_header(heads[sheet], source, hints, spaced=False)
     body = sheets[sheet].to_numpy(dtype=object)[header.start :]
+    blank = body == ""
     rows = np.arange(len(body)) + header.start + 1
     if decimal is None:
         decimal = decimal_mark(cell for cell in body[:HEAD_ROWS].flat if isinstance(cell, str))
 
     def blocks(columns: Sequence[int]) -> Iterator[Block]:
-        cells = {
-            at: _array(pd.Series(np.where(body[:, at] == "", None, body[:, at]))) for at in columns
-        }
-        yield Block(cells, rows, (body == "").all(axis=1))
+        cells = {at: _array(pd.Series(body[:, at]).mask(blank[:, at])) for at in columns}
+        yield Block(cells, rows, blank.all(axis=1))
 
     return Table(source, header.names, blocks, decimal, header.units)
 

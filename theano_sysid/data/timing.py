@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -38,6 +39,8 @@ _NAME = re.compile(
 _CLOCK = re.compile(r"(\d+ days? )?\d+:\d\d(:\d\d)?([.,]\d+)?")
 # As seconds since 1970 this is the year 5138, so a larger stamp counts something finer.
 _LATEST = 1e11
+# The years 1982 to 2091, in days since 1900.
+_SERIAL_DATES = (30_000, 70_000)
 
 
 def is_time_name(name: str) -> bool:
@@ -93,13 +96,26 @@ def as_seconds(
         if (unit := _unit(table, column)) in _SECONDS:
             seconds = seconds * _SECONDS[unit]
         else:
-            odd = unit or abs(seconds[0]) > _LATEST or _stem(table.names[column]) == "date"
+            dated = _stem(table.names[column]) == "date" or _counts_days(seconds)
+            odd = unit or dated or abs(seconds[0]) > _LATEST
             known = False if odd else None
     if not np.isfinite(seconds).all():
         at = int(np.isfinite(seconds).argmin())
         cause = "the time is missing" if pd.isna(stamps[at]) else f"'{stamps[at]}' is not a time"
         raise ValueError(f"{where(at)}: {cause}; {IGNORE}")
     return seconds, known
+
+
+def _counts_days(stamps: np.ndarray) -> bool:
+    """Whether stamps are a spreadsheet's dates: in their range, and round only as days."""
+    if len(stamps) < 2 or not _SERIAL_DATES[0] < stamps[0] < _SERIAL_DATES[1]:
+        return False
+    step = np.median(np.diff(stamps))
+    return _is_round(step * _DAY) and not _is_round(step)
+
+
+def _is_round(value: float) -> bool:
+    return math.isclose(value, float(f"{value:.2g}"), rel_tol=1e-3)
 
 
 def _stem(name: str) -> str | None:
