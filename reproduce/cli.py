@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import h5py
@@ -36,6 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             _write(options)
     except (ValueError, OSError) as error:
         print(f"error: {one_line(error)}", file=sys.stderr)
+        return 1
+    except BrokenExecutor:
+        print(
+            "error: a worker was killed; run again to resume, with fewer --workers", file=sys.stderr
+        )
         return 1
     except KeyboardInterrupt:
         print("interrupted; the same command resumes from the finished jobs", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import theano_sysid
@@ -15,8 +15,11 @@ _SCORING = Path(__file__).with_name("methods.py")
 
 def versions(backend: str) -> dict[str, str]:
     """The versions of the libraries that compute on this back end."""
-    names = ["theano-sysid", "aesara", "numba", "llvmlite", "numpy", "scipy"]
-    return {name: version(name) for name in names + ["numba-cuda"] * (backend == "cuda")}
+    names = ["aesara", "numba", "llvmlite", "numpy", "scipy"]
+    try:
+        return {name: version(name) for name in names + ["numba-cuda"] * (backend == "cuda")}
+    except PackageNotFoundError as error:
+        raise ValueError(f"{error.name} is not installed; run `pip install '.[gpu]'`") from None
 
 
 # Cached, because a process keeps the code that it imported when the files change under it.

@@ -13,7 +13,8 @@ _TITLE = "Empirical Evaluation of Recurrent Neural Networks for System Identific
 _SYSTEM_CAPTION = (
     "(a) A validation record and the median seeds' predictions, whole and around the change from "
     "filtering to inference. (b) Their loss along the record, averaged over the validation records "
-    "and over blocks of 2% of the samples. (c) Loss during training: median and range over seeds."
+    "and over blocks of 2% of the samples. (c) Loss during training: median and range over seeds. "
+    "The training loss rises as the schedule withholds more of the measurements."
 )
 
 

@@ -73,7 +73,7 @@ FEWER_SEEDS = ("seeds=3",)
 EXTRA_STATES = (8, 16, 64)
 
 
-def _parse(assignment: str) -> tuple[str, float]:
+def _parse(assignment: str) -> tuple[str, Any]:
     name, _, text = assignment.partition("=")
     types = {"seeds": int, "records": int} | get_type_hints(RnnSettings)
     if name not in types:

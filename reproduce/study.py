@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: 
 
 
 def _plan(
-    records: Records, settings: StudySettings, pretrainings: Iterable[str], backend: str
+    records: Records, settings: StudySettings, pretrainings: Iterable[Any], backend: str
 ) -> list[Job]:
     runs = [Run(seed, kind) for seed in range(settings.seeds) for kind in pretrainings]
     # A GPU trains all runs side by side; on a CPU each is a job of its own.
@@ -115,7 +115,7 @@ def _interleaved(plans: Iterable[list[Job]]) -> list[Job]:
 def _run_extra(
     problems: Sequence[Problem],
     plans: Mapping[tuple[str, str], list[Job]],
-    settings: dict[str, object],
+    settings: dict[str, Any],
     runner: Runner,
 ) -> Extra:
     done, provenance = runner.run(_interleaved(plans.values()), settings)

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from theano_sysid.data.files import atomic_path
 
@@ -40,6 +42,15 @@ _STYLE = {
     "pdf.fonttype": 42,
     "savefig.dpi": 200,
 }
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a finished logarithmic axis with plain numbers, about as many for any span."""
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def save_figure(draw: Callable[..., Figure], stem: Path, *arguments: Any) -> None:

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..claims import CLAIMS, Claim, Comparison
 from ..paper import LINEAR, METHOD_LABELS
 from ..results import Sheet
-from .style import BLUE, GREEN, ORANGE, PAGE_WIDTH
+from .style import BLUE, GREEN, ORANGE, PAGE_WIDTH, plain_log_ticks
 
 _TITLES = (
     "1. Linear: N4SID–EM wins",
@@ -19,6 +18,7 @@ _TITLES = (
     "4. Pretraining never hurts",
     "5. MDOF: pretraining is far better",
 )
+_SYSTEMS = {"linear_msd": "linear", "nonlinear_msd": "nonlinear", "mdof_msd": "MDOF"}
 _MARKS = ((ORANGE, "o"), (GREEN, "s"), (BLUE, "^"))
 
 
@@ -58,10 +58,7 @@ def _ratio_axis(axes: Axes) -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     axes.set_xlim(low / 1.15, high * 1.15)
-    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 5, 8)
-    axes.xaxis.set_major_locator(LogLocator(subs=steps))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    plain_log_ticks(axes.xaxis)
 
 
 def _shade(axes: Axes, claim: Claim) -> None:
@@ -88,4 +85,4 @@ def _label(comparison: Comparison, claim: Claim) -> str:
         return comparison.loss
     if comparison.denominator == LINEAR:
         return METHOD_LABELS[comparison.numerator].removeprefix("RNN ")
-    return comparison.system
+    return _SYSTEMS[comparison.system]

@@ -1,6 +1,7 @@
 """Figures 10 to 12: one system's predictions, loss along the record, and training curves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..paper import CAUSAL, METHOD_LABELS
 from ..results import SystemResults
-from .style import GREY, INK, METHOD_LINES, PAGE_WIDTH
+from .style import GREY, INK, METHOD_LINES, PAGE_WIDTH, plain_log_ticks
 
 _ZOOM = 75  # samples on each side of the change to inference
 _BLOCKS = 50
@@ -55,7 +56,10 @@ def _zoom(axes: Axes, results: SystemResults) -> None:
     half = len(results.example_y) // 2
     _predictions(axes, results, 0, slice(max(half - _ZOOM, 0), half + _ZOOM), weight=1.1)
     _mark_change(axes, half)
-    axes.set(xlim=(half - _ZOOM, half + _ZOOM), xlabel=f"Sample index ({results.dt:g} s apart)")
+    axes.set(
+        xlim=(half - _ZOOM, half + _ZOOM),
+        xlabel=f"Sample index, in detail ({results.dt:g} s a sample)",
+    )
 
 
 def _predictions(
@@ -64,6 +68,7 @@ def _predictions(
     index, y = np.arange(1, len(results.example_y) + 1)[part], results.example_y[part, channel]
     # The dots would make up most of a PDF's size.
     axes.plot(index, y, ".", color=GREY, markersize=4 * weight, mew=0, rasterized=len(y) > 1000)
+    axes.margins(y=0.1)
     axes.set_ylim(axes.get_ylim())  # A prediction that runs away must not flatten the rest.
     for method, fitted in results.methods.items():
         if method != CAUSAL:
@@ -86,10 +91,13 @@ def _loss_by_sample(axes: Axes, results: SystemResults) -> None:
 
 def _curves(training: Axes, validation: Axes, results: SystemResults) -> None:
     validation.sharey(training)
-    for axes, name in ((training, "training"), (validation, "validation")):
+    panels = (training, "training"), (validation, "validation")
+    for axes, name in panels:
         for method, fitted in results.methods.items():
             if fitted.curves:
                 _band(axes, fitted.curves["updates"], fitted.curves[f"{name}_curve"], method)
+    # Ticks come last, when the shared axis has seen both sets of curves.
+    for axes, name in panels:
         axes.set(xlabel="Update", xlim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -110,11 +118,15 @@ def _band(axes: Axes, updates: np.ndarray, curves: np.ndarray, method: str) -> N
 def _loss_axis(axes: Axes, results: SystemResults, label: str) -> None:
     axes.axhline(results.noise_floor[-1], color=INK, linewidth=0.6)
     axes.set(yscale="log", ylabel=label)
+    plain_log_ticks(axes.yaxis)
 
 
 def _mark_change(axes: Axes, half: int, named: bool = False) -> None:
     axes.axvline(half + 0.5, color=INK, linewidth=0.7, linestyle="--")
     if named:
         for text, side, align in (("← filtering", -4, "right"), ("inference →", 4, "left")):
-            place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-            axes.annotate(text, (half, 1), (side, 1), ha=align, size=9, **place)  # type: ignore[arg-type]
+            place: dict[str, Any] = {
+                "xycoords": ("data", "axes fraction"),
+                "textcoords": "offset points",
+            }
+            axes.annotate(text, (half, 1), (side, 1), ha=align, size=9, **place)
