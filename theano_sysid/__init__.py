@@ -1,1 +1,38 @@
-"""System identification with recurrent networks compiled from Aesara graphs."""
+"""System identification with recurrent networks compiled from Aesara graphs.
+
+>>> import theano_sysid as ts
+>>> model = ts.fit(ts.read("rig.csv", inputs=["volt"], outputs=["speed"]))  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .data.dataset import Dataset
+    from .data.read import read
+    from .identify.fit import fit
+    from .identify.model import ExtrapolationWarning, Model
+    from .identify.storage import load
+
+__version__ = "0.1.0"
+__all__ = ["Dataset", "ExtrapolationWarning", "Model", "fit", "load", "read"]
+
+# Imported on first use: Aesara, Numba and pandas take over a second, which `--help` must not.
+_HOMES = {
+    "Dataset": "data.dataset",
+    "ExtrapolationWarning": "identify.model",
+    "Model": "identify.model",
+    "fit": "identify.fit",
+    "load": "identify.storage",
+    "read": "data.read",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

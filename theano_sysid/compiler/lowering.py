@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ def differentiate(loop: Loop, sequences: tuple[str, ...] = ()) -> tuple[Program,
     step = _Step(loop)
     live = step.live_states()
     seeds = [step.seed(i) for i in [*live, -1]]
-    weights = [] if sequences else loop.trainable
+    weights = [] if sequences else [name for name in loop.trainable if all(loop.shapes[name])]
     wrt = [step.states[i] for i in live] + [step.named[name] for name in (*sequences, *weights)]
     known = {step.outputs[i]: variable for i, (variable, _) in zip([*live, -1], seeds, strict=True)}
     grads = aesara.grad(None, wrt, known_grads=known, disconnected_inputs="ignore")
@@ -174,7 +174,9 @@ class _Step:
         if isinstance(op, Dot):
             matrix, transposed = _untransposed(inputs[0])
             if isinstance(weight := self.translate(matrix), Weight):
-                return Product(weight, transposed, self.translate(inputs[1]))
+                operand = self.translate(inputs[1])
+                # A model with no input, or no hidden unit, has empty matrices.
+                return Product(weight, transposed, operand) if operand.rows else Number(0.0)
         raise UnsupportedGraph(f"the compiler does not know the operation {op or variable}")
 
     def _elementwise(self, kind: str, inputs: Sequence[Tensor]) -> Expression:
@@ -183,13 +185,13 @@ class _Step:
         if kind not in _OPERATION_OF_CLASS:
             raise UnsupportedGraph(f"the compiler does not know the operation {kind}")
         arguments = [self.translate(variable) for variable in inputs]
-        rows = max(argument.rows for argument in arguments)
         if kind == "mul":
-            product, *rest = arguments
-            for factor in rest:
-                product = Apply("mul", (product, factor), max(product.rows, factor.rows))
-            return product
-        return Apply(_OPERATION_OF_CLASS[kind], tuple(arguments), rows)
+            return reduce(lambda a, b: _apply("mul", a, b), arguments)
+        if kind == "add":
+            arguments = [term for term in arguments if term != Number(0.0)] or [Number(0.0)]
+            if len(arguments) == 1:
+                return arguments[0]
+        return _apply(_OPERATION_OF_CLASS[kind], *arguments)
 
     def outer_products(self, grad: Tensor) -> list[tuple[Expression, Expression]]:
         """A weight's gradient as pairs (left, right) that stand for sums of ``left @ right.T``."""
@@ -210,6 +212,11 @@ class _Step:
             if transposed:
                 return [(self.translate(inputs[0]), self.translate(right))]
         raise UnsupportedGraph(f"the compiler does not know the operation {op} in a gradient")
+
+
+def _apply(operation: str, *arguments: Expression) -> Apply:
+    (rows,) = np.broadcast_shapes(*(argument.rows for argument in arguments))
+    return Apply(operation, arguments, rows)
 
 
 def _untransposed(matrix: Tensor) -> tuple[Tensor, bool]:

@@ -10,7 +10,7 @@ class RnnSettings:
 
     state: int = 32
     batch: int = 64
-    rate: float = 1e-3
+    rate: float = 3e-4
     window: int = 50
     updates: int = 30_000
     k: float = 2000.0

@@ -99,6 +99,8 @@ class Kernel(Source):
 
         Yields the printed index of a tile's first item, and its size.
         """
+        if not total:
+            return
         size = -(-total // -(-total // most))  # even tiles beat a full one and a sliver
         whole = total - total % size
         if whole > size:
@@ -244,7 +246,7 @@ class UnitPrinter(_StagePrinter):
         for weight, start in self._starts.items():
             block = flat[start : start + weight.columns * self._padded(weight)]
             values = np.reshape(weights[weight.name], (weight.rows, weight.columns))
-            block.reshape(weight.columns, -1)[:, : weight.rows] = values.T
+            block.reshape(weight.columns, self._padded(weight))[:, : weight.rows] = values.T
         return flat
 
     def _padded(self, weight: Weight) -> int:

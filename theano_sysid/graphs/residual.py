@@ -1,0 +1,78 @@
+"""A linear state-space model plus a tanh network, and ensembles of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .architecture import Architecture
+from .loop import Shapes, States
+from .symbolic import Tensor, at
+
+
+@dataclass(frozen=True)
+class Residual(Architecture):
+    """An observer around a linear model and `hidden` tanh units; with none, a Kalman predictor.
+
+    A record's first measurements deserve a higher gain than later ones. So the second state
+    counts each output's measurements, and `K_start` adds gain along `ramps` lines that fall to
+    zero as the counts grow: `fade` holds their slopes, and `spread` gives each its output's error.
+    """
+
+    order: int
+    hidden: int
+    ramps: int
+
+    @property
+    def shapes(self) -> Shapes:
+        n, m, p, h, r = self.order, self.inputs, self.outputs, self.hidden, self.ramps
+        return {
+            "A": (n, n), "B": (n, m), "V_x": (n, h), "b": (n,),
+            "C": (p, n), "D": (p, m), "V_y": (p, h), "d": (p,),
+            "W_x": (h, n), "W_u": (h, m), "c": (h,),
+            "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p),
+        }  # fmt: skip
+
+    @property
+    def fixed(self) -> frozenset[str]:
+        return frozenset({"fade", "spread"})
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return self.order, self.outputs
+
+    def step(
+        self, p: Any, states: States, u: Tensor, y: Tensor, measured: Tensor
+    ) -> tuple[States, Tensor]:
+        x, count = states
+        h = at.tanh(p.W_x @ x + p.W_u @ u + p.c)
+        y_hat = p.C @ x + p.D @ u + p.V_y @ h + p.d
+        error = measured * (y - y_hat)
+        early_error = at.maximum(1 - p.fade @ count, 0) * (p.spread @ error)
+        x = p.A @ x + p.B @ u + p.V_x @ h + p.b + p.K @ error + p.K_start @ early_error
+        return [x, count + measured], y_hat
+
+
+@dataclass(frozen=True)
+class Ensemble(Architecture):
+    """Residual models stacked into one block-diagonal model, with their outputs averaged."""
+
+    stack: Residual
+
+    @property
+    def shapes(self) -> Shapes:
+        stacked = self.stack.outputs
+        mixing = {"copies": (stacked, self.outputs), "average": (self.outputs, stacked)}
+        return {**self.stack.shapes, **mixing}
+
+    @property
+    def fixed(self) -> frozenset[str]:
+        return self.stack.fixed | {"copies", "average"}
+
+    @property
+    def state_sizes(self) -> tuple[int, ...]:
+        return self.stack.state_sizes
+
+    def step(
+        self, p: Any, states: States, u: Tensor, y: Tensor, measured: Tensor
+    ) -> tuple[States, Tensor]:
+        states, y_hats = self.stack.step(p, states, u, p.copies @ y, p.copies @ measured)
+        return states, p.average @ y_hats

@@ -1,0 +1,73 @@
+"""What the user sees of a running fit, and how they end it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import numpy as np
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+T = TypeVar("T")
+R = TypeVar("R")
+_BAR = "{desc:<28} {percentage:3.0f}%|{bar}| {elapsed}"
+
+
+class Watch:
+    """The progress bar, the time limit and Ctrl-C of one fit."""
+
+    def __init__(self, time_limit: float | None, progress: bool) -> None:
+        self._deadline = time.monotonic() + (time_limit or np.inf)
+        self._stopped = threading.Event()
+        self._bar = tqdm(total=1.0, bar_format=_BAR, disable=not progress, leave=False)
+        self._phase_end = self._phase_size = 0.0
+
+    def stop(self) -> bool:
+        """Whether to wind up with the best model so far."""
+        if time.monotonic() > self._deadline:
+            self._stopped.set()
+        return self._stopped.is_set()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    def phase(self, name: str, until: float) -> None:
+        """Begin the work that takes the bar to the share `until`."""
+        self._bar.n, self._phase_size = self._phase_end, until - self._phase_end
+        self._phase_end = until
+        self._bar.set_description_str(name)
+
+    def advance(self, share: float) -> None:
+        """Count a share of the present phase as done."""
+        with self._bar.get_lock():
+            self._bar.update(max(min(share * self._phase_size, self._phase_end - self._bar.n), 0))
+
+    def supervise(self, work: Callable[[], R]) -> R:
+        """Do the work in a thread, so that Ctrl-C asks it to stop; a second one abandons it."""
+        # One BLAS thread: the cores go to candidates, and sums do not depend on their number.
+        with self._bar, threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+            future = pool.submit(_quietly, work)
+            while not future.done():
+                try:
+                    wait([future], timeout=0.1)
+                except KeyboardInterrupt:
+                    if self.stopped:
+                        raise
+                    self._stopped.set()
+            return future.result()
+
+
+def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`map` in threads; the kernels release the GIL."""
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        return list(pool.map(lambda item: _quietly(lambda: function(item)), items))
+
+
+def _quietly(work: Callable[[], R]) -> R:
+    # A poor candidate may overflow. It then scores infinity, and loses.
+    with np.errstate(all="ignore"):
+        return work()

@@ -1,0 +1,63 @@
+"""What a residual model is trained on: windows that set the state, then run free."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .windows import FED, FREE, RecordTable
+
+
+class Objective(NamedTuple):
+    """`warm` unscored measurements, then `length` scored steps.
+
+    These run free, but with a `horizon`, every `horizon` free steps are followed by as many fed
+    ones; 0 feeds them all.
+    """
+
+    warm: int
+    length: int
+    horizon: int | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.warm + self.length
+
+    def plan(self) -> np.ndarray:
+        """Rows of [coin, scored]. A window that starts at row i has `warm` − i unscored steps."""
+        step = np.arange(-self.warm, self.steps)
+        free = step >= 0
+        if self.horizon is not None:
+            free &= step % max(2 * self.horizon, 1) < self.horizon
+        return np.c_[np.where(free, FREE, FED), step >= 0]
+
+    def covering(self, table: RecordTable, least: int, most: int) -> np.ndarray:
+        """Starts, (2, windows), of evenly spread windows that score every sample about equally.
+
+        There are more where `least` asks for overlap, and fewer where `most` forbids them all.
+        """
+        spans = np.maximum(table.lengths - self.steps, 0)
+        usable = table.lengths > self.warm
+        density = max(1.0, least * self.length / (table.lengths[usable] - self.warm).sum())
+        counts = usable * np.ceil(spans * density / self.length + 1).astype(int)
+        rows = np.concatenate(
+            [
+                first + np.linspace(0, span, count).astype(int)
+                for first, span, count in zip(table.firsts, spans, counts, strict=True)
+            ]
+        )
+        if len(rows) > most:
+            rows = rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+        return np.stack([rows, np.zeros_like(rows)])
+
+    def sample(
+        self, table: RecordTable, shape: tuple[int, int], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Random starts, (updates, 2, batch), with warm-ups from half of `warm` to all of it."""
+        # Windows may hang over either end, so that the ends are seen as often as the middle.
+        early = self.length // 4
+        ends = np.cumsum(np.maximum(table.lengths - self.warm - early, 1) + early)
+        draws = rng.integers(ends[-1], size=shape)
+        records = np.searchsorted(ends, draws, "right")
+        offsets = np.maximum(draws - np.r_[0, ends][records] - early, 0)
+        skipped = rng.integers(self.warm // 2 + 1, size=shape)
+        return np.stack([table.firsts[records] + offsets, skipped], axis=1)
