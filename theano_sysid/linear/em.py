@@ -38,7 +38,8 @@ def em_step(
         groups = [slice(None)]
     expected = _Expectations(model, groups)
     for record in zip(u, y, strict=True):
-        expected.add_record(*record)
+        if len(record[1]):
+            expected.add_record(*record)
     return expected.maximiser(hold), expected.log_likelihood
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .gains import state_moments
 from .kinds import search_kinds
 from .limits import MAX_ORDER, excited_order, horizons, sample_count, subset
+from .output_error import fit_drift
 from .poles import Kind, PoleRule, spectral_radius
 from .search import Search
 from .statespace import Records, StateSpace, standardised, with_wide_prior
@@ -101,14 +102,14 @@ def fit_linear(
             subspaces.append(Subspace(*training, horizon))
     search, found = search_kinds(search, subspaces, orders)
     chosen = search.simplest(found)
-    if sample_count(y) > sample_count(search.y):
+    if not stop() and (sample_count(y) > sample_count(search.y) or not chosen.output_error):
         model = _finish(search, chosen.model, chosen.output_error, u, y)
         score = search.score(model)
         finished = chosen._replace(model=model, score=score, curve=(*chosen.curve, score.loss))
         if score.is_as_good_as(chosen.score):
             chosen = found[model.order] = finished
     return LinearFit(
-        _standardise(chosen.model, u, y),
+        _deliver(search, chosen.model, u, y),
         chosen.subspace.singular_values,
         {n: candidate.score.loss for n, candidate in found.items()},
         np.array(chosen.curve),
@@ -122,30 +123,42 @@ def fit_linear(
 def refit(fit: LinearFit, u: Records, y: Records, stop: Callable[[], bool] = _never) -> StateSpace:
     """Polish a fit on all records, training and validation, keeping its order and kind.
 
-    The fitted model comes back unchanged unless the polished one does better on these records.
+    A polish that does worse on these records, or that is stopped, is discarded.
     """
     rule = PoleRule.for_length(fit.kind, max(map(len, y)))
     judges = subset(u, y, _FINISH_SAMPLES // 4)
     search = Search(u, y, *judges, rule, stop)
     model = _finish(search, fit.model, fit.output_error, u, y)
-    if stop() or not search.score(model).loss < search.score(fit.model).loss:
+    if stop():
         return fit.model
-    return _standardise(model, u, y)
+    if not search.score(model).loss < 1.005 * search.score(fit.model).loss:
+        model = fit.model
+    return _deliver(search, model, u, y)
 
 
 def _finish(
     search: Search, model: StateSpace, output_error: bool, u: Records, y: Records
 ) -> StateSpace:
-    """Carry on with the method that won, on as much of the records as its order allows."""
-    samples = _FINISH_SAMPLES * 8 // max(model.order * len(model.d), 8)
-    u, y = subset(u, y, max(samples, _SEARCH_SAMPLES))
+    """Carry on with the method that won, on as many samples as the order allows."""
+    u, y = _affordable(model, u, y)
     search, model = replace(search, u=u, y=y), with_wide_prior(model)
     if output_error:
         return search.polish(model)
-    return search.fit_noise(search.after_em(model))
+    model = search.fit_noise(search.after_em(model))
+    if not search.simulates or search.stop():
+        return model
+    # With little process noise EM stalls, and least squares reaches a higher likelihood.
+    return max(model, search.polish(model), key=search.likelihood)
 
 
-def _standardise(model: StateSpace, u: Records, y: Records) -> StateSpace:
+def _affordable(model: StateSpace, u: Records, y: Records) -> tuple[Records, Records]:
+    return subset(u, y, max(_FINISH_SAMPLES * 8 // max(model.C.size, 8), _SEARCH_SAMPLES))
+
+
+def _deliver(search: Search, model: StateSpace, u: Records, y: Records) -> StateSpace:
+    """Cancel an integrator's drift, and whiten the states."""
+    if search.rule.kind == "integrating" and search.simulates and not search.stop():
+        model = fit_drift(model, *_affordable(model, u, y))
     return standardised(model, *state_moments(with_wide_prior(model), u, y))
 
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .kalman import log_likelihood
 from .poles import spectral_radius
 from .search import Candidate, Search
-from .statespace import StateSpace, with_wide_prior
+from .statespace import StateSpace
 from .subspace import Subspace
 
 # A shorter record cannot tell an integrator from a slow pole, and the slow pole is safer.
@@ -61,10 +60,7 @@ def _needs_instability(
     if not rival.score.is_as_good_as(unstable.score(stable.after_em(strict))):
         return False
     tamed = stable.after_em(stable.rule.enforce(rival.model))
-    free, held = (
-        log_likelihood(with_wide_prior(model), stable.u, stable.y) for model in (rival.model, tamed)
-    )
-    return free > held + _DECISIVE_LOG_LIKELIHOOD
+    return stable.likelihood(rival.model) > stable.likelihood(tamed) + _DECISIVE_LOG_LIKELIHOOD
 
 
 def _integrates(rival: Candidate, champion: Candidate, stable: Search, length: int) -> bool:

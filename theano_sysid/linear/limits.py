@@ -24,12 +24,14 @@ def sample_count(y: Records) -> int:
 
 def subset(u: Records, y: Records, samples: int) -> tuple[Records, Records]:
     """Return evenly spread pieces of the records that add up to about ``samples``, at most."""
+    measured = [i for i, record in enumerate(y) if not np.isnan(record).all()]
+    u, y = [u[i] for i in measured], [y[i] for i in measured]
     if sum(max(len(record), _RECORD_COST) for record in y) > samples:
         length = samples // _PIECES
         pieces = [
             piece
             for inputs, outputs in zip(u, y, strict=True)
-            for parts in [max(math.ceil(len(outputs) / length), 1)]
+            for parts in [math.ceil(len(outputs) / length)]
             for piece in zip(*(np.array_split(s, parts) for s in (inputs, outputs)), strict=True)
             if not np.isnan(piece[1]).all()
         ]

@@ -43,28 +43,49 @@ def fit_output_error(
     stop: Callable[[], bool],
 ) -> StateSpace:
     """Lower the free-run error of a model that obeys ``rule``. ``Q`` and ``R`` are untouched."""
-    segments = [
-        (inputs[start : start + _SEGMENT], measured[start : start + _SEGMENT])
-        for inputs, measured in zip(u, y, strict=True)
-        for start in range(0, len(measured), _SEGMENT)
-    ]
-    # Half a unit of log-likelihood, or a gain that no user would notice.
+    segments = _segments(u, y)
+    # A gain that is statistically nothing, or that no user would notice.
     negligible = max(0.1 / sum(record.size for record in y), 2e-5)
-    fit, level = _evaluate(model, segments, np.ones(len(model.d))), 3
+    fit, lightest = _evaluate(model, segments, np.ones(len(model.d))), 2
     for _ in range(steps):
         if stop() or not np.isfinite(fit.cost):
             break
         propose = _proposer(fit, rule)
-        for level in range(max(level - 1, 0), len(_DAMPINGS)):  # noqa: B020
+        for level in range(lightest, len(_DAMPINGS)):
             trial = _evaluate(propose(_DAMPINGS[level]), segments, fit.weights)
             if trial.cost < fit.cost or stop():
                 break
+        lightest = max(level - 1, 0)
         gain = fit.cost - trial.cost
         if gain > 0:
             fit = trial
         if not gain > negligible:
             break
     return fit.model
+
+
+def fit_drift(model: StateSpace, u: Records, y: Records) -> StateSpace:
+    """Refit the part of ``b`` that feeds an integrator, where any error grows without bound."""
+    fit = _evaluate(model, _segments(u, y), np.ones(len(model.d)))
+    normal, n = _normal_equations(fit), model.order
+    last = n * fit.runs[0].signals.shape[1]
+    offset, direction = slice(last - n, last), _integrator_vectors(model)[1]
+    drift = direction @ normal[offset, -1] / (direction @ normal[offset, offset] @ direction)
+    return model._replace(b=model.b + drift * direction) if np.isfinite(drift) else model
+
+
+def _integrator_vectors(model: StateSpace) -> tuple[np.ndarray, np.ndarray]:
+    """Return the left and right eigenvectors of the pole at 1."""
+    left, _, right = np.linalg.svd(model.A - np.eye(model.order))
+    return left[:, -1], right[-1]
+
+
+def _segments(u: Records, y: Records) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [
+        (inputs[start : start + _SEGMENT], measured[start : start + _SEGMENT])
+        for inputs, measured in zip(u, y, strict=True)
+        for start in range(0, len(measured), _SEGMENT)
+    ]
 
 
 def _evaluate(
@@ -130,8 +151,8 @@ def _proposer(fit: _Fit, rule: PoleRule) -> Callable[[float], StateSpace]:
     gram, slope = normal[:-1, :-1], normal[:-1, -1]
     pole_shift = np.zeros(len(slope))
     if rule.kind == "integrating":
-        left, _, right = np.linalg.svd(model.A - np.eye(n))
-        pole_shift[: n * p] = np.outer(model.C @ right[-1], left[:, -1]).ravel()
+        left, right = _integrator_vectors(model)
+        pole_shift[: n * p] = np.outer(model.C @ right, left).ravel()
 
     def propose(damping: float) -> StateSpace:
         step, correction = _solve(gram, np.column_stack([slope, pole_shift]), damping).T

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from .em import Held, em_step
+from .acceleration import em_iterates
+from .em import em_step
 from .kalman import kalman_predict, log_likelihood
 from .limits import sample_count, subset
 from .output_error import fit_output_error
@@ -16,7 +18,7 @@ from .subspace import Subspace
 from .validation import FEEDBACK, PREDICTION, SIMULATION, Score, score, scored_count
 
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 38, 44, 50)
-_PATIENCE = 3
+_PATIENCE = 6
 _NOISE_SAMPLES = 4000
 
 
@@ -152,24 +154,18 @@ class Search:
                 break
         return best._replace(curve=tuple(curve))
 
+    def likelihood(self, model: StateSpace) -> float:
+        """Return the log-likelihood of the training records, from unknown first states."""
+        return log_likelihood(with_wide_prior(model), self.u, self.y)
+
     def after_em(self, model: StateSpace) -> StateSpace:
         """Run a few iterations of EM, without validation."""
-        return [model, *self._em_iterates(model, 5)][-1]
+        return [model, *self._em_iterates(model, 6)][-1]
 
     def _em_iterates(self, model: StateSpace, count: int) -> Iterator[StateSpace]:
-        """Yield up to ``count`` iterates of EM that obey the rule for the poles."""
-        hold: Held = "nothing" if model.D.any() else "feedthrough"
-        for _ in range(count):
-            if self.stop():
-                return
-            try:
-                model, likelihood = em_step(model, self.u, self.y, hold=hold)
-                model = self.rule.enforce(model)
-            except (np.linalg.LinAlgError, ValueError):
-                return  # The filter overflowed: this start is hopeless, and others remain.
-            if not np.isfinite(likelihood):
-                return
-            yield model
+        iterates = islice(em_iterates(model, self.u, self.y, self.rule), count)
+        while not self.stop() and (following := next(iterates, None)) is not None:
+            yield following
 
     def polish(self, model: StateSpace) -> StateSpace:
         """Fit the dynamics to the free-run error, and then the noise to what is left."""
@@ -222,7 +218,12 @@ class Search:
             chosen = self.simplest(found).model.order
             below = [n for n in found if n < chosen]
             above = [n for n in found if n > chosen]
-            near = [chosen, *sorted(below)[-1:], chosen - 1, *sorted(above)[:2]]
+            near = [
+                chosen,
+                *sorted(below)[-1:],
+                chosen - 1,
+                *sorted(above)[: 2 if chosen <= 12 else 1],
+            ]
             waiting = [n for n in near if n in orders and n not in refined]
             if not waiting:
                 return
