@@ -21,6 +21,7 @@ from .results import Provenance
 from .tree import read_tree, write_tree
 
 KIND, VERSION = "theano_sysid.job", 1
+WORKER_WAIT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Runner:
                 yield workers
         else:
             with _connect(self.scheduler) as client, joblib.parallel_config("dask", client=client):
+                _await_workers(client)
                 yield joblib.effective_n_jobs(-1)
 
     def _save(self, key: str, outcomes: list[Outcome]) -> None:
@@ -151,3 +153,11 @@ def _connect(address: str) -> Any:
         raise OSError(
             f"no Dask scheduler answers at {address}; start it or mend the address"
         ) from None
+
+
+def _await_workers(client: Any) -> None:
+    # Given a single worker, joblib would quietly run every job in this process instead.
+    try:
+        client.wait_for_workers(2, timeout=WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        raise OSError("the cluster needs two workers or more; start them and run again") from None

@@ -55,3 +55,13 @@ def study_folder(tmp_path, made_up):
     for system in PAPER_LOSSES:
         made_up(system).save(tmp_path / f"{system}.h5")
     return tmp_path
+
+
+@pytest.fixture
+def cluster_of():
+    """Starts a Dask cluster of so many worker processes, on loopback alone."""
+    distributed = pytest.importorskip("distributed")
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    return lambda workers: distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", **loopback
+    )

@@ -78,3 +78,9 @@ def test_a_scheduler_that_does_not_answer_gets_one_line(tmp_path):
         runner = Runner(tmp_path, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(OSError, match="no Dask scheduler answers"):
             runner.run([Job(fit, RECORDS, (0,))], {})
+
+
+def test_a_cluster_of_one_worker_is_refused_and_not_bypassed(tmp_path, monkeypatch, cluster_of):
+    monkeypatch.setattr(jobs, "WORKER_WAIT_SECONDS", 0.2)
+    with cluster_of(1) as cluster, pytest.raises(OSError, match="two workers"):
+        Runner(tmp_path, scheduler=cluster.scheduler_address).run([Job(fit, RECORDS, (0,))], {})

@@ -119,7 +119,9 @@ def test_two_workers_give_the_same_numbers_as_one(results, problem, tmp_path):
     )
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(results, problem, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(
+    results, problem, tmp_path, cluster_of
+):
     distributed = pytest.importorskip("distributed")
 
     class KillOneBusyWorker(distributed.SchedulerPlugin):
@@ -131,10 +133,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(results, problem, 
                 self.killed = busy[0].pid
                 os.kill(self.killed, signal.SIGKILL)
 
-    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", **loopback
-    ) as cluster:
+    with cluster_of(2) as cluster:
         cluster.scheduler.add_plugin(killer := KillOneBusyWorker())
         runner = Runner(tmp_path, scheduler=cluster.scheduler_address)
         (on_cluster,) = study.run_study([problem], SETTINGS, runner)
