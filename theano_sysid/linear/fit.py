@@ -8,7 +8,7 @@ import numpy as np
 
 from .gains import state_moments
 from .kinds import search_kinds
-from .limits import MAX_ORDER, excited_order, horizons, sample_count, subset
+from .limits import MAX_ORDER, SEARCH_SAMPLES, excited_order, horizons, sample_count, subset
 from .output_error import fit_drift
 from .poles import Kind, PoleRule, spectral_radius
 from .search import Search
@@ -16,8 +16,7 @@ from .statespace import Records, StateSpace, standardised, with_wide_prior
 from .subspace import Subspace
 from .validation import scored_count
 
-_SEARCH_SAMPLES = 24_000
-_VALIDATION_SAMPLES = 12_000
+_VALIDATION_SAMPLES = 8_000
 _FINISH_SAMPLES = 400_000
 
 
@@ -90,7 +89,7 @@ def fit_linear(
     if not scored_count(y_val):
         u_val, y_val = u, y
     rule = PoleRule.for_length("stable", max(map(len, y)))
-    training = subset(u, y, _SEARCH_SAMPLES)
+    training = subset(u, y, SEARCH_SAMPLES)
     search = Search(*training, *subset(u_val, y_val, _VALIDATION_SAMPLES), rule, stop)
     excited = excited_order(search.u)
     highest = min(order or MAX_ORDER, excited or MAX_ORDER)
@@ -140,7 +139,7 @@ def _finish(
     search: Search, model: StateSpace, output_error: bool, u: Records, y: Records
 ) -> StateSpace:
     """Carry on with the method that won, on as many samples as the order allows."""
-    u, y = _affordable(model, u, y)
+    u, y = _finishing_subset(model, u, y)
     search, model = replace(search, u=u, y=y), with_wide_prior(model)
     if output_error:
         return search.polish(model)
@@ -151,14 +150,14 @@ def _finish(
     return max(model, search.polish(model), key=search.likelihood)
 
 
-def _affordable(model: StateSpace, u: Records, y: Records) -> tuple[Records, Records]:
-    return subset(u, y, max(_FINISH_SAMPLES * 8 // max(model.C.size, 8), _SEARCH_SAMPLES))
+def _finishing_subset(model: StateSpace, u: Records, y: Records) -> tuple[Records, Records]:
+    return subset(u, y, max(_FINISH_SAMPLES * 8 // max(model.C.size, 8), SEARCH_SAMPLES))
 
 
 def _deliver(search: Search, model: StateSpace, u: Records, y: Records) -> StateSpace:
     """Cancel an integrator's drift, and whiten the states."""
     if search.rule.kind == "integrating" and search.simulates and not search.stop():
-        model = fit_drift(model, *_affordable(model, u, y))
+        model = fit_drift(model, *_finishing_subset(model, u, y))
     return standardised(model, *state_moments(with_wide_prior(model), u, y))
 
 

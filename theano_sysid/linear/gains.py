@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 
 from .kalman import smooth
-from .limits import subset
+from .limits import affordable, subset
 from .poles import spectral_radius
 from .statespace import PRIOR_VARIANCE, Records, StateSpace
 
@@ -16,7 +16,7 @@ _LEAST_NOISE = 1e-12
 
 def state_moments(model: StateSpace, u: Records, y: Records) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and covariance of the smoothed states, on a bounded part of the records."""
-    records = zip(*subset(u, y, _MOMENT_SAMPLES), strict=True)
+    records = zip(*subset(u, y, affordable(_MOMENT_SAMPLES, model.order)), strict=True)
     x = np.concatenate([smooth(model, *record) for record in records])
     return x.mean(axis=0), np.atleast_2d(np.cov(x, rowvar=False, bias=True))
 
@@ -67,8 +67,9 @@ def _riccati_step(
 ) -> tuple[np.ndarray, np.ndarray]:
     A, C, rates = model.A, model.C, together.diagonal()
     CPC = C @ P @ C.T
-    S = together * (CPC + model.R) + np.diag(rates == 0)
-    K = np.linalg.solve(S, (A @ P @ C.T * rates).T).T
+    S = together * (CPC + model.R)
+    # S is singular if a channel is never measured, or repeats another without noise.
+    K = np.linalg.lstsq(S, (A @ P @ C.T * rates).T, rcond=None)[0].T
     # A P A' + Q - K S K', as a sum of terms that stay positive under rounding.
     L = A - K * rates @ C
     scatter = (together - np.outer(rates, rates)) * CPC + together * model.R

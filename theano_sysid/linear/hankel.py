@@ -21,6 +21,11 @@ def window_count(y: Records, length: int) -> int:
     return sum(max(len(record) - length + 1, 0) for record in y)
 
 
+def triangular_factor(matrix: np.ndarray) -> np.ndarray:
+    """Return the ``R`` of a QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def hankel_factor(u: Records, y: Records, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean of the windows ``[u₀, y₀, u₁, y₁, …]``, and ``F`` with covariance ``F'F``."""
     signals = _complete_signals(u, y, length)
@@ -33,7 +38,7 @@ def hankel_factor(u: Records, y: Records, length: int) -> tuple[np.ndarray, np.n
         # Squaring lost half the digits, which noise-free and oversampled data need.
         factor = _RIDGE * np.sqrt(count) * np.eye(len(gram))
         for block in _windows(signals, length):
-            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+            factor = triangular_factor(np.vstack([factor, block]))
         factor /= np.sqrt(count)
     return gram[0, 1:], factor[1:, 1:]
 
@@ -59,7 +64,7 @@ def _complete_signals(u: Records, y: Records, length: int) -> list[np.ndarray]:
     left = window_count(stretches, length)
     if left >= max(4 * length * signals[0].shape[1], window_count(y, length) / 4):
         return stretches
-    gaps = sum(np.isnan(signal).sum(axis=0) for signal in signals)
+    gaps = np.sum([np.isnan(signal).sum(axis=0) for signal in signals], axis=0)
     complete = gaps == 0
     for channel in np.argsort(gaps, kind="stable")[complete.sum() :]:
         _fill(signals, channel, complete)

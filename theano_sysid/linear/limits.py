@@ -8,6 +8,8 @@ from .hankel import window_count
 from .statespace import Records
 
 MAX_ORDER = 64
+LOW_ORDER = 12
+SEARCH_SAMPLES = 24_000
 
 _HORIZONS = (4, 10, 24, 64)
 _WINDOW_ENTRIES = 520
@@ -42,6 +44,11 @@ def subset(u: Records, y: Records, samples: int) -> tuple[Records, Records]:
         chosen = np.unique(np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count))
         u, y = zip(*(pieces[i] for i in chosen), strict=True)
     return u, y
+
+
+def affordable(samples: int, order: int) -> int:
+    """Cut a budget of samples, down to a third, for the cost of a high order."""
+    return int(samples * np.clip((LOW_ORDER / order) ** 2, 1 / 3, 1))
 
 
 def horizons(u: Records, y: Records, order: int | None) -> list[int]:

@@ -1,7 +1,7 @@
 """The search over horizons, orders and iterations, for one kind of plant."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from .acceleration import em_iterates
 from .em import em_step
 from .kalman import kalman_predict, log_likelihood
-from .limits import sample_count, subset
+from .limits import LOW_ORDER, SEARCH_SAMPLES, affordable, sample_count, subset
 from .output_error import fit_output_error
 from .poles import PoleRule
 from .statespace import NOISE_FLOOR, Records, StateSpace, with_wide_prior
@@ -91,7 +91,7 @@ class Search:
             if self.stop():
                 break
             start = found.get(order) or self._start(subspaces, order)
-            found[order] = self.refine(start)
+            found[order] = self._within_budget(order).refine(start)
             refined.add(order)
         return dict(sorted(found.items()))
 
@@ -175,7 +175,7 @@ class Search:
 
     def fit_noise(self, model: StateSpace) -> StateSpace:
         """Scale ``Q`` by the likelihood, which EM alone does very slowly, and then run EM."""
-        u, y = subset(self.u, self.y, _NOISE_SAMPLES)
+        u, y = subset(self.u, self.y, affordable(_NOISE_SAMPLES, model.order))
         starts = [with_wide_prior(model), _with_measurement_noise_only(model, u, y)]
         likelihoods = np.nan_to_num([log_likelihood(start, u, y) for start in starts], nan=-1e300)
         model, likelihood = starts[likelihoods.argmax()], likelihoods.max()
@@ -189,6 +189,13 @@ class Search:
             if likelihood > -1e300 and not self.stop():
                 model = em_step(model, u, y, hold="dynamics")[0]
         return model
+
+    def _within_budget(self, order: int) -> "Search":
+        """Return the search on fewer training samples, if the order is high."""
+        if order <= LOW_ORDER:
+            return self
+        u, y = subset(self.u, self.y, affordable(SEARCH_SAMPLES, order))
+        return replace(self, u=u, y=y)
 
     def _iterations(self, order: int) -> int:
         """Budget the iterations of one candidate from the operations that each takes."""
@@ -222,7 +229,7 @@ class Search:
                 chosen,
                 *sorted(below)[-1:],
                 chosen - 1,
-                *sorted(above)[: 2 if chosen <= 12 else 1],
+                *sorted(above)[: 2 if chosen <= LOW_ORDER else 1],
             ]
             waiting = [n for n in near if n in orders and n not in refined]
             if not waiting:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .hankel import hankel_factor, window_count
+from .hankel import hankel_factor, triangular_factor, window_count
 from .statespace import NOISE_FLOOR, Records, StateSpace, floored, with_wide_prior
 
 
@@ -41,12 +41,12 @@ class Subspace:
 
         future = np.arange(past, 2 * past).reshape(horizon, m + p)
         columns = np.r_[future[:, :m].ravel(), :past, future[:, m:].ravel()]
-        triangle = np.linalg.qr(self._factor[:, columns], mode="r")[horizon * m :, horizon * m :]
+        triangle = triangular_factor(self._factor[:, columns])[horizon * m :, horizon * m :]
         weighted = solve_triangular(triangle[past:, past:], triangle[:past, past:].T, trans="T")
         _, self.singular_values, directions = np.linalg.svd(weighted, full_matrices=False)
         state_map = solve_triangular(triangle[:past, :past], directions.T)
         # Whitening by a triangle keeps the first states of every order the same.
-        spread = np.linalg.qr(self._factor[:, :past] @ state_map, mode="r")
+        spread = triangular_factor(self._factor[:, :past] @ state_map)
         self._state_map = solve_triangular(spread, state_map.T, trans="T").T
 
         correlations = self.singular_values / np.hypot(1, self.singular_values)
