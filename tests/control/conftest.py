@@ -1,0 +1,61 @@
+"""Models of every kind, with weights set by hand so that no test waits for a fit."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+
+from theano_sysid import Model
+from theano_sysid.data.whitening import Whitening
+from theano_sysid.graphs.rnn import Rnn
+from theano_sysid.identify.summary import Summary
+from theano_sysid.training.observers import KNOTS, Network, averaged, drifting
+
+
+def wrap(network, method, whitening=None):
+    m, p = network.architecture.inputs, network.architecture.outputs
+    if whitening is None:
+        whitening = Whitening(
+            np.arange(m) + 3.0, np.arange(m) + 0.5, 100.0 - np.arange(p), 20.0 ** np.arange(p)
+        )
+    summary = replace(Summary(*[None] * len(fields(Summary))), method=method, kind="stable")
+    names = [tuple(f"{side}{i}" for i in range(n)) for side, n in [("u", m), ("y", p)]]
+    input_range = whitening.u_mean + whitening.u_scale * [[-50.0], [50.0]]
+    return Model(network, whitening, *names, 0.1, input_range, None, summary)
+
+
+def random_residual(inputs, outputs, hidden, rng):
+    architecture, weights = drifting(inputs, outputs, 3, hidden, 0.5, rng)
+    for name in ("C", "D", "V_y", "b", "d", "A", "K_start"):
+        weights[name] = weights[name] + 0.05 * rng.normal(size=weights[name].shape)
+    assert architecture.ramps == len(KNOTS) * outputs
+    return Network(architecture, weights)
+
+
+def random_model(kind, inputs=2, outputs=2):
+    rng = np.random.default_rng(0)
+    if kind == "rnn":
+        rnn = Rnn(inputs, outputs, 5)
+        weights = {name: 0.25 * rng.normal(size=shape) for name, shape in rnn.shapes.items()}
+        return wrap(Network(rnn, weights), "rnn")
+    if kind == "linear":
+        return wrap(random_residual(inputs, outputs, 0, rng), "n4sid-em")
+    members = [
+        random_residual(inputs, outputs, 4, rng) for _ in range(1 + 2 * (kind != "residual"))
+    ]
+    return wrap(averaged(members), "residual")
+
+
+@pytest.fixture(params=["linear", "rnn", "residual", "ensemble"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def make_model():
+    return random_model
+
+
+@pytest.fixture
+def as_model():
+    return wrap

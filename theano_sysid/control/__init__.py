@@ -1,0 +1,1 @@
+"""Fitted models at work: model predictive control, and export to C or NumPy."""
