@@ -1,6 +1,8 @@
 # `make help` lists the targets. Each one sets up the environment that it needs.
 
 VENV ?= .venv
+# The packages that `make benchmark` compares with need NumPy 2, so they live apart.
+PEERS ?= .venv-peers
 DEVICE ?= cpu
 # The interpreter that makes the environment. By default a supported one is looked for.
 PYTHON ?=
@@ -21,7 +23,7 @@ DEV := $(VENV)/.installed-dev
 RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
-.PHONY: help reproduce figures data quick extras inspect test lint clean
+.PHONY: help reproduce figures data quick extras inspect benchmark test lint clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +45,9 @@ extras: $(RUN) ## Add the work beyond the paper to results/
 
 inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
 	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)"
+
+benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only n4sid")
+	PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed $(ARGS)
 
 test: $(DEV) ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -76,4 +81,11 @@ $(BASE): requirements.txt setup.py | $(BIN)/pip
 
 $(BASE)-%: $(BASE)
 	$(INSTALL) --editable '.[$(if $(filter dev,$*),$(DEV_EXTRAS),$*)]'
+	@touch $@
+
+$(PEERS)/.installed: benchmarks/requirements.txt benchmarks/requirements-newest-jax.txt | $(BIN)/pip
+	test -x $(PEERS)/bin/pip || $(BIN)/python -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet -r benchmarks/requirements.txt
+	$(PEERS)/bin/pip install --quiet -r benchmarks/requirements-newest-jax.txt \
+		--no-deps --upgrade --target $(PEERS)/newest-jax
 	@touch $@

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 Weights = dict[str, Array]
 
@@ -38,7 +39,14 @@ def start(weights: Weights, batch: int) -> Learner:
     return Learner(weights, jax.tree.map(jnp.zeros_like, weights), states)
 
 
-def step(form: Form, p: Weights, s: Array, u: Array, y: Array, fed: Array) -> tuple[Array, Array]:
+def stacked(p: Weights) -> Weights:
+    """The weights as `step` takes them, with the two matrices that act on the state in one."""
+    return p | {"W_hs": jnp.concatenate([p["W_h"], p["W_s"]])}
+
+
+def step(
+    form: Form, p: Weights, s: Array, u: Array, y: ArrayLike, fed: ArrayLike
+) -> tuple[Array, Array]:
     """Equations (2) and (1): the next state, and the prediction made before `y` is seen."""
     axis = 0 if form.windows_last else -1
 
@@ -66,7 +74,7 @@ def step(form: Form, p: Weights, s: Array, u: Array, y: Array, fed: Array) -> tu
 
 def run(form: Form, p: Weights, s: Array, u: Array, y: Array, fed: Array) -> tuple[Array, Array]:
     """The final state and all predictions, along sequences with time first."""
-    p = p | {"W_hs": jnp.concatenate([p["W_h"], p["W_s"]])}
+    p = stacked(p)
     return jax.lax.scan(lambda s, x: step(form, p, s, *x), s, (u, y, fed), unroll=form.unroll)
 
 

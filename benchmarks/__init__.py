@@ -1,0 +1,1 @@
+"""Measurements against other packages. Run from the root of a checkout."""

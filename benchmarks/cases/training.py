@@ -1,0 +1,91 @@
+"""One training update: cut the windows, run forward and back over 50 steps, apply RMSprop."""
+
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from .. import problems
+from ..harness import PEER_CACHE, Task, ours, peer, race
+from ..problems import Size
+from ..rows import Cases, Figure, Rows, ratio
+from . import jax_releases
+
+# Rounding in float32 is carried from update to update.
+_TOLERANCE = 1e-3
+_STUDY = Size(32, 64)
+TUNED = {Size(8, 32): 10, _STUDY: 3, Size(64, 64): 2, Size(128, 64): 1.2}
+_UNTUNED = dict.fromkeys([Size(13, 32), Size(24, 64, 3, 2), Size(5, 20, 2, 1), Size(45, 100)], 2)
+_HASWELL = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
+_OURS = ours("rnn:train")
+
+
+def _compare(
+    size: Size, target: float, peers: Sequence[Task], us: Task = _OURS, note: str = ""
+) -> Rows:
+    first, *others = race([us, *peers], problems.training(size), _TOLERANCE)
+    for other in others:
+        yield ratio(f"training update, {size}{note}", first, other, target, size.updates)
+
+
+def _against_jax(size: Size, target: float) -> Rows:
+    return _compare(size, target, jax_releases.both("JAX", "jax_tasks:train"))
+
+
+def _against_jax_with_avx2(size: Size) -> Rows:
+    """Only the newer JAX has the flag. Libraries that it calls may still use wider vectors."""
+    if platform.machine() != "x86_64" or " avx2 " not in Path("/proc/cpuinfo").read_text():
+        yield Figure(f"training update, {size}, AVX2 alone", "skipped: the processor lacks AVX2")
+        return
+    us = ours("rnn:train", NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=_HASWELL)
+    limits = {"XLA_FLAGS": "--xla_cpu_max_isa=AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    jax = jax_releases.newer("JAX", "jax_tasks:train", **limits)
+    yield from _compare(size, 1, [jax], us, ", AVX2 alone")
+
+
+def _against_torch() -> Rows:
+    peers = [peer("PyTorch", "torch_rnn:train")]
+    if _can_link():
+        cache = str(PEER_CACHE / "torch")
+        peers += [
+            peer("PyTorch, compiled", "torch_rnn:train_compiled", TORCHINDUCTOR_CACHE_DIR=cache)
+        ]
+    else:
+        yield Figure("training update against torch.compile", "skipped: it needs g++")
+    yield from _compare(_STUDY, 20, peers)
+
+
+def _against_aesara() -> Rows:
+    if not _can_link("-lopenblas"):
+        yield Figure("training update against Aesara", "skipped: it needs g++ and libopenblas-dev")
+        return
+    flags = (
+        "cxx=g++,blas__ldflags=-lopenblas,floatX=float32,allow_gc=False,"
+        f"base_compiledir={PEER_CACHE / 'aesara'}"
+    )
+    aesara = Task("Aesara", "peers.aesara_rnn:train", Path(sys.executable), {"AESARA_FLAGS": flags})
+    yield from _compare(_STUDY, 15, [aesara])
+
+
+def _can_link(*libraries: str) -> bool:
+    if not shutil.which("g++"):
+        return False
+    command = ["g++", "-x", "c++", "-", "-o", "/dev/null", *libraries]
+    return subprocess.run(command, input=b"int main() {}", capture_output=True).returncode == 0
+
+
+CASES: Cases = {
+    **{
+        f"train-jax-{size.state}x{size.batch}": partial(_against_jax, size, target)
+        for size, target in (TUNED | _UNTUNED).items()
+    },
+    "train-torch": _against_torch,
+    "train-aesara": _against_aesara,
+    **{
+        f"train-avx2-{size.state}x{size.batch}": partial(_against_jax_with_avx2, size)
+        for size in (Size(8, 32), _STUDY, Size(128, 64))
+    },
+}

@@ -1,0 +1,1 @@
+"""Our side of each case: tasks for a worker."""

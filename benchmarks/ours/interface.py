@@ -1,0 +1,37 @@
+"""The public interface, as a user calls it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import theano_sysid as ts
+
+from ..worker import Arrays, Work
+
+
+def fit_and_save(u: np.ndarray, y: np.ndarray, method: str, path: str) -> Arrays:
+    """Any fitted weights run as fast as the best, so the fit is cut short."""
+    ts.fit(ts.Dataset(u, y), method=method, time_limit=3, progress=False).save(path)
+    return {}
+
+
+def steps(path: str, **signals: np.ndarray) -> Work:
+    """One step for each row of `u`, corrected by `y` if that is given."""
+    stepper = ts.load(path).stepper()
+    samples = list(zip(*signals.values(), strict=True))
+
+    def run() -> Arrays:
+        for sample in samples:
+            stepper.step(*sample)
+        return {}
+
+    return Work(run)
+
+
+def fit_memory(u: np.ndarray, y: np.ndarray) -> Arrays:
+    """The most memory that this process ever holds, the data included."""
+    ts.fit(ts.Dataset(u, y), method="n4sid-em", progress=False)
+    # getrusage would count the parent's memory too.
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return {"bytes": 1024 * int(kibibytes)}

@@ -1,0 +1,50 @@
+"""Times us and our peers on one core. A whole run writes results/speed.csv and speed_alone.csv."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from .cases import free_run, interface, kernels, linear, training
+from .harness import ROOT, BenchmarkError, use_one_core
+from .rows import Figure, Ratio, write_csv
+
+CASES = {**training.CASES, **free_run.CASES, **linear.CASES, **kernels.CASES, **interface.CASES}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.speed", description=__doc__, epilog="Cases: " + " ".join(CASES)
+    )
+    parser.add_argument(
+        "--only", metavar="PATTERN", help="run the cases whose names hold this, and write no file"
+    )
+    only = parser.parse_args().only
+    chosen = [case for name, case in CASES.items() if (only or "") in name]
+    if not chosen:
+        parser.error(f"no case has {only!r} in its name; choose from {', '.join(CASES)}")
+
+    use_one_core()
+    rows: list[Ratio | Figure] = [_processor()]
+    print(rows[0])
+    for case in chosen:
+        for row in case():
+            print(row, flush=True)
+            rows.append(row)
+    if only is None:
+        for name, kind in ("speed.csv", Ratio), ("speed_alone.csv", Figure):
+            write_csv(ROOT / "results" / name, [row for row in rows if isinstance(row, kind)])
+
+
+def _processor() -> Figure:
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    # A virtual machine may give no more than a brand as the name.
+    parts = [f"{key} {fields[key]}" for key in ("cpu family", "model") if key in fields]
+    return Figure("processor", ", ".join([fields.get("model name", "unnamed"), *parts]))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchmarkError as error:
+        sys.exit(f"benchmark failed: {error}")
