@@ -22,15 +22,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     The temporary file lies beside the target and has its suffix. A symbolic link is written
     through, and a file that is replaced keeps its permissions.
     """
-    target = Path(os.path.realpath(path))
-    if Path(path).exists() and not target.is_file():
-        raise OSError(f"cannot write {path}: it is a folder or a device, not a file")
-    temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(6).hex()}{target.suffix}")
-    try:
-        temporary.touch(exist_ok=False)
-    except OSError as error:
-        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
-        raise type(error)(f"cannot write {path}: {cause}") from None
+    target, temporary = _reserve(path)
     try:
         yield temporary
         with temporary.open("rb+") as written:
@@ -40,6 +32,25 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise the OSError that `atomic_path` would, before the work that it is to keep."""
+    _reserve(path)[1].unlink()
+
+
+def _reserve(path: PathLike) -> tuple[Path, Path]:
+    """The file that `path` stands for, and a new empty one beside it."""
+    target = Path(os.path.realpath(path))
+    if os.fspath(path).endswith(os.sep) or (Path(path).exists() and not target.is_file()):
+        raise OSError(f"cannot write {path}: it is a folder or a device, not a file")
+    temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(6).hex()}{target.suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise type(error)(f"cannot write {path}: {cause}") from None
+    return target, temporary
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from .experiment import Experiments, Options, take_experiments
 from .files import check_readable
 from .sheets import frame_table, sheet_table
 from .stored import stored_tables
-from .table import Column, Columns, Table, as_list, fold, split_unit
+from .table import Column, Columns, MissingColumn, Table, as_list, fold, split_unit
 from .text import text_table
 from .variables import mat_table, npz_table
 
@@ -24,7 +25,7 @@ DT_TOLERANCE = 0.01
 
 
 class InputRecords(NamedTuple):
-    """Inputs without outputs: one ``(samples, channels)`` array for each experiment in `u`.
+    """What a simulation reads: one ``(samples, channels)`` array an experiment in `u` and `y`.
 
     `time` holds each experiment's stamps as the file has them, if all have a time column.
     """
@@ -33,6 +34,9 @@ class InputRecords(NamedTuple):
     dt: float | None
     time: tuple[np.ndarray, ...] | None
     time_name: str | None
+    y: tuple[np.ndarray, ...]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
 
 
 def read(
@@ -100,7 +104,9 @@ def read(
 def read_inputs(
     source: Any,
     inputs: Columns,
+    outputs: Columns = None,
     *,
+    need_outputs: bool = False,
     time: Column | bool | None = None,
     dt: float | None = None,
     split_gaps: bool = False,
@@ -109,12 +115,17 @@ def read_inputs(
     sheet: str | None = None,
     group: str | None = None,
 ) -> InputRecords:
-    """Read inputs alone, to simulate with. The parameters are those of `read`."""
+    """Read inputs to simulate with. The parameters are those of `read`.
+
+    An output that a source lacks is NaN throughout, unless `need_outputs`.
+    """
     options = _options(time, dt, split_gaps, empty_rows)
-    inputs = as_list(inputs)
+    inputs, outputs = as_list(inputs), as_list(outputs)
     parts = [
-        take_experiments(table, table.find(inputs), [], options)
-        for table in _tables(source, inputs, decimal, sheet, group)
+        take_experiments(table, table.find(inputs), table.find(outputs), options)
+        if need_outputs
+        else _take_present(table, inputs, outputs, options)
+        for table in _tables(source, [*inputs, *outputs], decimal, sheet, group)
     ]
     _check_alike(parts)
     timed = all(part.time is not None for part in parts)
@@ -123,7 +134,26 @@ def read_inputs(
         _common_dt(parts, options.dt),
         tuple(stamps for part in parts for stamps in part.time or ()) if timed else None,
         parts[0].time_name if timed else None,
+        tuple(y for part in parts for y in part.y),
+        tuple(parts[0].input_names),
+        tuple(parts[0].output_names),
     )
+
+
+def _take_present(
+    table: Table, inputs: list[Column], outputs: list[Column], options: Options
+) -> Experiments:
+    """The inputs, and as many of the outputs as the table has beside them."""
+    taken, present = table.find(inputs), {}
+    for channel, output in enumerate(outputs):
+        with suppress(MissingColumn):
+            if (column := table.find(output)[0]) not in taken:
+                present[channel] = column
+    part = take_experiments(table, taken, list(present.values()), options)
+    filled = [np.full((len(y), len(outputs)), np.nan) for y in part.y]
+    for whole, y in zip(filled, part.y, strict=True):
+        whole[:, list(present)] = y
+    return part._replace(y=filled, output_names=list(map(str, outputs)))
 
 
 def _options(time: Column | None, dt: Any, split_gaps: bool, empty_rows: str | None) -> Options:

@@ -18,6 +18,14 @@ _UNIT = re.compile(r"(.*?\S)\s*(?:\[(.*)\]|\((.*)\))")
 _LISTED = 40
 
 
+class MissingColumn(ValueError):
+    """A table lacks the `column` that was asked for."""
+
+    def __init__(self, message: str, column: Column | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class Block(NamedTuple):
     """Consecutive rows: their cells by column, their numbers in the file, and which are empty."""
 
@@ -67,7 +75,7 @@ class Table:
             raise ValueError(f"a column is a name or a 0-based number, not {column!r}")
         elif 0 <= column < len(self.names):
             return [int(column)]
-        raise ValueError(f"{self.source} has no column {column!r}; {self.listing()}")
+        raise MissingColumn(f"{self.source} has no column {column!r}; {self.listing()}", column)
 
     def _named(self, wanted: str) -> list[int]:
         """Match exactly, then in any letter case, then a matrix, then without the unit."""

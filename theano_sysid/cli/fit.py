@@ -1,0 +1,37 @@
+"""theano-sysid fit"""
+
+import signal
+import sys
+import warnings
+from argparse import Namespace
+
+from ..data.read import read
+from .files import BINARY_TABLES, TEXT_TABLES, check_output, read_files
+
+
+def run(options: Namespace) -> None:
+    check_output(options.out, options.files, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
+    data = read_files(read, options)
+    # Imported after reading, so that a mistake is reported without the wait.
+    from ..identify.fit import PoorFitWarning, fit
+
+    progress = sys.stderr.isatty() and not options.quiet
+    if not options.quiet:
+        warnings.simplefilter("ignore", PoorFitWarning)  # The summary says it.
+    model = fit(
+        data, options.method, options.order, options.seed,
+        time_limit=options.time_limit, device=options.device, progress=progress,
+    )  # fmt: skip
+    # A late Ctrl-C must not cost the finished model.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        model.save(options.out)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if options.quiet:
+        for note in model.summary.notes:
+            warnings.warn(note, stacklevel=1)
+        return
+    if not (progress and sys.stdout.isatty()):  # There, fit has shown it.
+        print(model.summary)
+    print(f"Saved {options.out}")

@@ -1,0 +1,100 @@
+"""theano-sysid simulate"""
+
+import sys
+import warnings
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+
+from ..data.files import atomic_path
+from ..data.read import InputRecords, read_inputs
+from ..identify.model import Model, channel_order
+from ..identify.storage import load
+from ..report.evaluation import default_init
+from .files import BINARY_TABLES, HDF5, as_model_names, check_output, read_files
+from .messages import tell
+
+_FORMULA_MARKS = ("=", "+", "-", "@")
+
+
+def run(options: Namespace) -> None:
+    path = None if options.out == "-" else options.out
+    if path is not None:
+        check_output(path, [options.model, *options.files], "CSV", BINARY_TABLES + HDF5)
+    model = load(options.model)
+    records = _read(model, options)
+    init = default_init(records.u) if options.init is None else options.init
+    starts = [y[:init] for y in records.y]
+    table = _table(model, records, starts, options.interval)
+    if not options.quiet:
+        tell(_origin(model, starts))
+    if path is None:
+        table.to_csv(sys.stdout, index=False, na_rep="NaN", lineterminator="\n")
+        return
+    with atomic_path(path) as temporary:
+        separator = "\t" if path.lower().endswith(".tsv") else ","
+        table.to_csv(temporary, sep=separator, index=False, na_rep="NaN", compression=None)
+    if not options.quiet:
+        print(f"Saved {path}")
+
+
+def _read(model: Model, options: Namespace) -> InputRecords:
+    """The files' channels in the model's order. Outputs are needed only if the user names them."""
+    names = model.input_names, model.output_names
+    records = read_files(read_inputs, options, *names, need_outputs=bool(options.outputs))
+    model.check_sample_time(records.dt)
+    sides = zip(
+        (records.input_names, records.output_names), names, ("inputs", "outputs"), strict=True
+    )
+    inputs, outputs = (
+        channel_order(as_model_names(given, wanted), wanted, side) for given, wanted, side in sides
+    )
+    return records._replace(
+        u=tuple(u[:, inputs] for u in records.u), y=tuple(y[:, outputs] for y in records.y)
+    )
+
+
+def _origin(model: Model, starts: list[np.ndarray]) -> str:
+    measured = ~np.isnan(np.concatenate(starts)).all(axis=0)
+    if not measured.any():
+        return "No measured output sets the state: the run starts from the mean training state."
+    names = ", ".join(name for name, used in zip(model.output_names, measured, strict=True) if used)
+    rows = max(map(len, starts))
+    return f"The first {rows} rows of {names} set the state (--init); the rest is a free run."
+
+
+def _table(
+    model: Model, records: InputRecords, starts: list[np.ndarray], level: float | None
+) -> pd.DataFrame:
+    runs = list(zip(records.u, starts, strict=True))
+    series = {"": np.concatenate([model.simulate(*run) for run in runs])}
+    if not np.isfinite(series[""]).all():
+        warnings.warn("the run diverges: some outputs are infinite or NaN", stacklevel=1)
+    if level is not None:
+        bounds = np.concatenate([model.simulate_interval(*run, level) for run in runs], axis=1)
+        series["_low"], series["_high"] = bounds
+    columns = _leading_columns(records) + [
+        (name + ending, values[:, channel])
+        for channel, name in enumerate(model.output_names)
+        for ending, values in series.items()
+    ]
+    table = pd.DataFrame({at: values for at, (_, values) in enumerate(columns)})
+    return table.set_axis([_as_text(name) for name, _ in columns], axis=1)
+
+
+def _leading_columns(records: InputRecords) -> list[tuple[str, np.ndarray]]:
+    columns = []
+    if len(records.u) > 1:
+        lengths = [len(u) for u in records.u]
+        columns.append(("experiment", np.repeat(np.arange(len(lengths)), lengths)))
+    if records.time is not None:
+        stamps = pd.concat(map(pd.Series, records.time)).to_numpy()
+        columns.append((str(records.time_name), stamps))
+    return columns
+
+
+def _as_text(name: str) -> str:
+    """A name that a spreadsheet will not take for a formula, nor for the end of a row."""
+    name = " ".join(name.split())
+    return f"'{name}" if name.startswith(_FORMULA_MARKS) else name

@@ -1,0 +1,1 @@
+"""Scores, plots and the HTML report: see `evaluation`, `plots` and `page`."""
