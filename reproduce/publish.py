@@ -60,8 +60,7 @@ def _table(number: int, results: SystemResults, auto: Extra | None) -> LossTable
     methods: dict[str, Scores] = dict(results.methods)
     for sheet in auto.sheets.values() if auto else ():
         methods |= sheet[results.system]
-    title = f"Table {number}: {results.title}"
-    return LossTable(results.system, title, methods, results.noise_floor)
+    return LossTable(results.system, results.title, methods, results.noise_floor, number)
 
 
 def _system_figures(folder: Path, study: Sequence[SystemResults]) -> list[str]:

@@ -14,7 +14,7 @@ _SYSTEM_CAPTION = (
     "(a) A validation record and the median seeds' predictions, whole and around the change from "
     "filtering to inference. (b) Their loss along the record, averaged over the validation records "
     "and over blocks of 2% of the samples. (c) Loss during training: median and range over seeds. "
-    "The training loss rises as the schedule withholds more of the measurements."
+    "The training loss can rise as the schedule withholds more of the measurements."
 )
 
 
@@ -34,7 +34,7 @@ def report(
     sheet = {results.system: results.methods for results in study}
     parts = [MARKER, "# Results", *_introduction(study[0].provenance), *_claims(sheet)]
     for table, figure in zip(tables, system_figures, strict=True):
-        parts += [f"## {table.title}", table.markdown(), *_figure(figure, _SYSTEM_CAPTION)]
+        parts += [f"## {table.heading}", table.markdown(), *_figure(figure, _SYSTEM_CAPTION)]
     if extras or stale:
         parts += ["## Beyond the paper", *_extras(extras, stale)]
     parts += ["## The model and its training", "Here y is measured and ŷ is predicted."]

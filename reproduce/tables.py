@@ -25,10 +25,16 @@ class LossTable:
     title: str
     methods: Mapping[str, Scores]
     noise_floor: np.ndarray
+    index: int | None = None
+
+    @property
+    def heading(self) -> str:
+        """The title with the table's number, which LaTeX would add by itself."""
+        return f"Table {self.index}: {self.title}" if self.index else self.title
 
     def save(self, stem: Path) -> None:
         """Write ``stem.md``, ``stem.csv`` and ``stem.tex``."""
-        write_text(stem.with_suffix(".md"), f"**{self.title}**\n\n{self.markdown()}\n")
+        write_text(stem.with_suffix(".md"), f"**{self.heading}**\n\n{self.markdown()}\n")
         write_text(stem.with_suffix(".csv"), self.csv())
         write_text(stem.with_suffix(".tex"), self.latex())
 

@@ -24,6 +24,8 @@ METHOD_LINES: dict[str, dict[str, Any]] = {
     CAUSAL: {"color": PURPLE, "linestyle": (0, (1.2, 0.9))},
     AUTO: {"color": INK, "linestyle": (0, (2, 1))},
 }
+# Where the ticks go in each decade, by the least span of an axis that uses them.
+_LOG_STEPS = ((500, (1,)), (40, (1, 3)), (5, (1, 2, 5)), (0, (1, 1.2, 1.5, 2, 3, 5, 7)))
 _STYLE = {
     # STIX ships with Matplotlib, so every machine has it.
     "font.family": "STIXGeneral",
@@ -47,7 +49,7 @@ _STYLE = {
 def plain_log_ticks(axis: Axis) -> None:
     """Label a finished logarithmic axis with plain numbers, about as many for any span."""
     low, high = axis.get_view_interval()
-    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 5, 7)
+    steps = next(steps for span, steps in _LOG_STEPS if high >= span * low)
     axis.set_major_locator(LogLocator(subs=steps, numticks=8))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
