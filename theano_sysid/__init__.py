@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .control.mpc import MPC
     from .data.dataset import Dataset
     from .data.read import read
     from .identify.fit import fit
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
     from .identify.storage import load
 
 __version__ = "0.1.0"
-__all__ = ["Dataset", "ExtrapolationWarning", "Model", "fit", "load", "read"]
+__all__ = ["MPC", "Dataset", "ExtrapolationWarning", "Model", "fit", "load", "read"]
 
 # Imported on first use: Aesara, Numba and pandas take over a second, which `--help` must not.
 _HOMES = {
+    "MPC": "control.mpc",
     "Dataset": "data.dataset",
     "ExtrapolationWarning": "identify.model",
     "Model": "identify.model",

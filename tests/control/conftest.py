@@ -7,9 +7,10 @@ import pytest
 
 from theano_sysid import Model
 from theano_sysid.data.whitening import Whitening
+from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.identify.summary import Summary
-from theano_sysid.training.observers import KNOTS, Network, averaged, drifting
+from theano_sysid.training.observers import Network, averaged, drifting
 
 
 def wrap(network, method, whitening=None):
@@ -28,7 +29,6 @@ def random_residual(inputs, outputs, hidden, rng):
     architecture, weights = drifting(inputs, outputs, 3, hidden, 0.5, rng)
     for name in ("C", "D", "V_y", "b", "d", "A", "K_start"):
         weights[name] = weights[name] + 0.05 * rng.normal(size=weights[name].shape)
-    assert architecture.ramps == len(KNOTS) * outputs
     return Network(architecture, weights)
 
 
@@ -57,5 +57,16 @@ def make_model():
 
 
 @pytest.fixture
-def as_model():
-    return wrap
+def linear_model():
+    def build(A, B, C, D=0, K=0):
+        (n, m), p = np.shape(B), len(C)
+        architecture = Residual(m, p, n, 0, 0)
+        given = {"A": A, "B": B, "C": C, "D": D, "K": K}
+        weights = {
+            name: np.zeros(shape) + given.get(name, 0)
+            for name, shape in architecture.shapes.items()
+        }
+        plain = Whitening(np.zeros(m), np.ones(m), np.zeros(p), np.ones(p))
+        return wrap(Network(architecture, weights), "n4sid-em", plain)
+
+    return build

@@ -169,6 +169,11 @@ class _Step:
             return self._elementwise(type(op.scalar_op).__name__.lower(), inputs)
         if isinstance(op, DimShuffle) and op.new_order in [("x",), ("x", "x"), (0, "x"), (0, 1)]:
             return self.translate(inputs[0])
+        if isinstance(op, DimShuffle) and op.new_order == ("x", 0) and inputs[0].owner:
+            # The gradient of a sequence of one row is summed over that row.
+            total, (terms, *_) = inputs[0].owner.op, inputs[0].owner.inputs
+            if isinstance(total, Sum) and total.axis == (0,) and self.translate(terms).rows == 1:
+                return self.translate(terms)
         if type(op).__name__ in ("SpecifyShape", "Unbroadcast"):
             return self.translate(inputs[0])
         if isinstance(op, Dot):

@@ -135,8 +135,8 @@ class Model:
         if not isinstance(data, Dataset):
             raise ValueError(f"expected a Dataset, not {type(data).__name__}")
         self.check_sample_time(data.dt)
-        inputs = _channel_order(data.input_names, self.input_names, "inputs")
-        outputs = _channel_order(data.output_names, self.output_names, "outputs")
+        inputs = channel_order(data.input_names, self.input_names, "inputs")
+        outputs = channel_order(data.output_names, self.output_names, "outputs")
         u, y = [u[:, inputs] for u in data.u], [y[:, outputs] for y in data.y]
         return Dataset(u, y, self.dt or data.dt, self.input_names, self.output_names)
 
@@ -155,6 +155,17 @@ class Model:
             raise ValueError(f"a {self.method} model is not linear; call linearize first")
         matrices = about_equilibrium(self.network.weights, self.whitening)
         return LinearModel._make([*matrices, self.dt, self.input_names, self.output_names])
+
+    def linearize(self, u: Any = None, y: Any = None, *, state: Any = None) -> LinearModel:
+        """The state-space model of small deviations from an operating point.
+
+        That is the equilibrium of the constant input `u`; with `y`, the equilibrium nearest to
+        those outputs, which may be unstable; with neither, the one nearest to the mean input.
+        With a stepper's `state` and `u` it is that very point, at rest or not.
+        """
+        from .operating_point import linearize
+
+        return linearize(self, u, y, state)
 
     def to_scipy(self) -> Converted:
         """A linear model as (`scipy.signal.StateSpace`, input offset, output offset)."""
@@ -227,7 +238,7 @@ def whole_number(value: Any, what: str, least: int) -> int:
     return int(value)
 
 
-def _channel_order(given: tuple[str, ...], wanted: tuple[str, ...], side: str) -> list[int]:
+def channel_order(given: tuple[str, ...], wanted: tuple[str, ...], side: str) -> list[int]:
     """By name if all are there; else by position, unless that would mix channels up."""
     if set(wanted) <= set(given):
         return [given.index(name) for name in wanted]

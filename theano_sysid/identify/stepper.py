@@ -74,7 +74,7 @@ class Stepper:
 
     def _take(self, buffer: np.ndarray, values: Any, what: str, side: int) -> None:
         if type(values) not in (float, int, np.float64, np.ndarray, list, tuple) and len(buffer):
-            values = as_signal(_as_row(values), what, self._names[side], missing=True)[0]
+            values = as_signal(as_row(values), what, self._names[side], missing=True)[0]
         size = len(values) if isinstance(values, list | tuple) else getattr(values, "size", 1)
         if size != len(buffer) and not (values is None and not len(buffer)):
             raise ValueError(
@@ -83,6 +83,6 @@ class Stepper:
         buffer[:] = values
 
 
-def _as_row(values: Any) -> Any:
+def as_row(values: Any) -> Any:
     """One sample as a record; a pandas row keeps its names."""
     return values.to_frame().T if hasattr(values, "to_frame") else np.reshape(values, (1, -1))

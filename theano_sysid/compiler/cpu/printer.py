@@ -94,6 +94,18 @@ class Kernel(Source):
     def accumulate(self, tile: str, row_stride: int, place: str) -> None:
         self.line(f"{self.intrinsic('accumulator', Access(row_stride, 1))}({tile}, {place})")
 
+    def move(
+        self, assignment: str, signals: Sequence[Signal], element: Callable[[Signal, str], str],
+        table: str, row: str,
+    ) -> None:  # fmt: skip
+        """Copy between signals and the row of a table that holds them side by side."""
+        width, column = sum(signal.rows for signal in signals), 0
+        for signal in signals:
+            for r, _ in self.tiles("r", signal.rows, 1):
+                theirs = f"{table}[{row} * {width} + {column} + {r}]"
+                self.line(assignment.format(x=element(signal, r), row=theirs))
+            column += signal.rows
+
     def tiles(self, index: str, total: int, most: int) -> Iterator[tuple[str, int]]:
         """Cover `total` items: a printed loop over whole tiles, then the rest.
 

@@ -40,14 +40,8 @@ class _RunningKernel:
         self.function = kernel.compile()
 
     def _move(self, assignment: str, signals: Sequence[Signal], table: str, row: str) -> None:
-        """Copy between signals and the row of a table that holds them side by side."""
-        width, column = sum(signal.rows for signal in signals), 0
-        for signal in signals:
-            for r, _ in self.kernel.tiles("r", signal.rows, 1):
-                ours = f"x[{self.units.places[signal]} + {r}]"
-                theirs = f"{table}[{row} * {width} + {column} + {r}]"
-                self.kernel.line(assignment.format(x=ours, row=theirs))
-            column += signal.rows
+        places = self.units.places
+        self.kernel.move(assignment, signals, lambda s, r: f"x[{places[s]} + {r}]", table, row)
 
 
 class CpuRunner(Runner):
