@@ -46,7 +46,7 @@ extras: $(RUN) ## Add the work beyond the paper to results/
 inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
 	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)"
 
-benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only n4sid")
+benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only linear")
 	PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed $(ARGS)
 
 test: $(DEV) ## Run the tests

@@ -33,4 +33,4 @@ def _em() -> Rows:
         yield ratio("EM iteration, 10,000 samples, order 4", first, other, 20)
 
 
-CASES: Cases = {"n4sid": _n4sid, "em-iteration": _em}
+CASES: Cases = {"linear-n4sid": _n4sid, "linear-em": _em}
