@@ -10,7 +10,7 @@ from theano_sysid.data.whitening import Whitening
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.identify.summary import Summary
-from theano_sysid.training.observers import Network, averaged, drifting
+from theano_sysid.training.observers import Network, averaged
 
 
 def wrap(network, method, whitening=None):
@@ -26,9 +26,13 @@ def wrap(network, method, whitening=None):
 
 
 def random_residual(inputs, outputs, hidden, rng):
-    architecture, weights = drifting(inputs, outputs, 3, hidden, 0.5, rng)
-    for name in ("C", "D", "V_y", "b", "d", "A", "K_start"):
-        weights[name] = weights[name] + 0.05 * rng.normal(size=weights[name].shape)
+    architecture = Residual(inputs, outputs, 3, hidden, outputs)
+    weights = {name: 0.1 * rng.normal(size=shape) for name, shape in architecture.shapes.items()}
+    weights["A"] += 0.6 * np.eye(3)
+    weights["C"] += np.eye(outputs, 3)
+    for name in ("B", "W_x", "W_u"):
+        weights[name] *= 4
+    weights.update(spread=np.eye(outputs), fade=np.eye(outputs) / 10)
     return Network(architecture, weights)
 
 
