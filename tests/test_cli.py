@@ -120,6 +120,13 @@ def test_a_short_file_lowers_init(run):
     assert "the first 10 set the state" in run("evaluate rig.h5 short.csv")[0]
 
 
+def test_an_empty_output_column_cannot_be_scored(run):
+    TEST.assign(speed=np.nan).to_csv("x.csv", index=False)
+    assert run("evaluate rig.h5 x.csv", status=1)[1] == [
+        "error: the data hold no measurement of speed"
+    ]
+
+
 def test_a_model_with_no_input_is_judged_by_forecasts(run):
     run(f"fit rig.csv --outputs speed {LINEAR} -o m.h5")
     out, _ = run("evaluate m.h5 test.csv")

@@ -40,6 +40,12 @@ def test_the_band_holds_99_percent_for_independent_coloured_signals():
     assert 0.004 < np.mean([np.abs(c.values) > c.band for c in found]) < 0.02
 
 
+def test_huge_errors_do_not_pass_for_white():
+    ramp = np.arange(50.0)
+    huge, plain = (autocorrelation([x], 3).values for x in (1e300 * ramp, ramp))
+    np.testing.assert_allclose(huge, plain)
+
+
 def test_nothing_to_correlate_gives_nan():
     for signal in np.ones(20), np.full(20, np.nan):
         assert np.isnan(autocorrelation([signal], 3).values).all()

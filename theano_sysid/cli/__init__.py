@@ -1,5 +1,7 @@
 """The `theano-sysid` command. Nothing slow is imported until its arguments are parsed."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -13,6 +15,10 @@ from .parser import build_parser
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    if argv is None:
+        # Searching the libraries' objects for garbage, at import and at exit, takes half a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -50,10 +50,11 @@ def _standardised(signal: Signal, gap: int) -> np.ndarray:
     """The experiments end to end, parted by so many NaN that no pair spans a join."""
     parted = np.concatenate([np.append(part, np.full(gap, np.nan)) for part in signal])
     known = parted[np.isfinite(parted)]
-    if not len(known) or not np.ptp(known):
+    if not len(known) or known.min() == known.max():
         return np.full(len(parted), np.nan)
-    with np.errstate(all="ignore"):
-        return (parted - known.mean()) / known.std()
+    # The squares of a diverging run would overflow, and its errors would pass for white.
+    size = np.abs(known).max()
+    return (parted / size - np.mean(known / size)) / np.std(known / size)
 
 
 def _mean_products(a: np.ndarray, b: np.ndarray, lags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

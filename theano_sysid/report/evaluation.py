@@ -48,6 +48,8 @@ class Evaluation:
         self, model: Model, data: Dataset, init: int | None = None, horizon: int | str | None = None
     ) -> None:
         self.model, self.data = model, model.matching(data)
+        if all(np.isnan(y).all() for y in self.data.y):
+            raise ValueError(f"the data hold no measurement of {', '.join(model.output_names)}")
         self.init = default_init(data.y) if init is None else init
         self._horizon_given = horizon is not None
         self.horizon = model.summary.horizon

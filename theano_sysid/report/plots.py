@@ -4,6 +4,7 @@ Channels are given by name or by number. Without `ax`, a plot makes a figure of 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -48,11 +49,13 @@ def plot_prediction(
     bottom, top = _limits(y, y_hat, low, high)
     y_hat, low, high = np.clip([y_hat, low, high], 2 * bottom - top, 2 * top - bottom)
     seen = ~np.isnan(y)
-    dots = {} if seen.all() else {"linestyle": "none", "marker": ".", "markersize": 3}
+    dots: dict[str, Any] = (
+        {} if seen.all() else {"linestyle": "none", "marker": ".", "markersize": 3}
+    )
     ax.plot(*thinned(time[seen], y[seen]), color=INK, lw=0.9, label="measured", **dots)
     ax.plot(*thinned(time, y_hat), color=ORANGE, lw=0.9, label=evaluation.task)
-    band = envelope(time, low, high)
-    ax.fill_between(*band, color=ORANGE, alpha=0.18, lw=0, label=f"{LEVEL:.0%} interval")
+    time, low, high = envelope(time, low, high)
+    ax.fill_between(time, low, high, color=ORANGE, alpha=0.18, lw=0, label=f"{LEVEL:.0%} interval")
     ax.set(ylabel=label(data.output_names[at]), ylim=(bottom, top))
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0)
     return ax
@@ -101,6 +104,7 @@ def plot_horizon(evaluation: Evaluation, output: Channel = 0, ax: Axes | None = 
     ax.plot(np.arange(len(rmse)) + 1, rmse, color=BLUE, marker="o", markersize=3, markevery=[0])
     ax.set(xscale="log", xlabel="horizon (samples)", ylabel="RMSE", xlim=(0.9, len(rmse) + 1))
     ax.set_ylim(0, 1.1 * np.nan_to_num(rmse).max() or 1)
+    _mark_if_empty(ax, rmse)
     plain_log_ticks(ax.xaxis)
     return ax
 
@@ -211,11 +215,15 @@ def _stems(correlation: Correlation, ax: Axes, name: str) -> Axes:
     colours = np.where(np.abs(values) > band, ORANGE, BLUE)
     ax.vlines(lags, 0, values, colors=list(colours), lw=1)
     ax.scatter(lags, values, s=7, c=colours, zorder=3)
-    if np.isnan(values).all():
-        ax.text(0.5, 0.6, "too little variation or data", ha="center", transform=ax.transAxes)
+    _mark_if_empty(ax, values)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="lag (samples)", ylabel=name)
     return ax
+
+
+def _mark_if_empty(ax: Axes, values: np.ndarray) -> None:
+    if np.isnan(values).all():
+        ax.text(0.5, 0.6, "cannot be computed", ha="center", transform=ax.transAxes)
 
 
 def _by_order(model: Model, ax: Axes, orders: np.ndarray, values: np.ndarray, name: str) -> Axes:
