@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,18 @@ def require(backend: str) -> None:
     """Raise `ValueError` unless this machine can run `backend`."""
     if backend not in BACKENDS:
         raise ValueError(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
+    if backend == "cuda":
+        _require_card()
+
+
+def _require_card() -> None:
+    """Numba's simulator counts as a card, but only the user can turn it on."""
+    if find_spec("numba_cuda") is None:
+        raise ValueError("device cuda needs numba-cuda: pip install 'theano-sysid[gpu]'")
+    from numba import cuda
+
+    if not cuda.is_available():
+        raise ValueError("device cuda needs an NVIDIA card and its driver, and none was found")
 
 
 def trainer_class(backend: str) -> type[Trainer]:
@@ -26,6 +39,10 @@ def trainer_class(backend: str) -> type[Trainer]:
         from .reference import AesaraTrainer
 
         return AesaraTrainer
+    if backend == "cuda":
+        from .cuda.bptt import CudaTrainer
+
+        return CudaTrainer
     from .cpu.bptt import CpuTrainer
 
     return CpuTrainer
@@ -39,9 +56,13 @@ def predictor(
     Sequences are (records, steps, rows); the result is (models, records, steps, rows).
     """
     require(backend)
+    records = [np.ascontiguousarray(values, loop.dtype) for values in sequences]
+    if backend == "cuda":
+        from .cuda.predictor import CudaPredictor
+
+        return CudaPredictor(loop, records)
     from .cpu.runner import CpuRunner
     from .reference import AesaraRunner
 
     runner = AesaraRunner if backend == "aesara" else CpuRunner
-    records = [np.ascontiguousarray(values, loop.dtype) for values in sequences]
     return lambda models: np.stack([runner(loop, w).run(*records).output for w in models])

@@ -1,5 +1,6 @@
 """What every back end's runner offers: a loop's output along records, for fixed weights."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..graphs.loop import Loop, Weights
 from .cache import COMPILING
 from .lowering import lower
+from .program import Program
 
 
 class Trajectory(NamedTuple):
@@ -30,10 +32,7 @@ class Runner:
         self, *sequences: np.ndarray, states: np.ndarray | None = None, keep_path: bool = False
     ) -> Trajectory:
         """Run from `states`, or from zero. Each sequence is shaped (records, steps, rows)."""
-        dtype, size = self.loop.dtype, sequences[0].shape[:2]
-        for values, signal in zip(sequences, self.program.sequences, strict=True):
-            if values.shape != (*size, signal.rows):
-                raise ValueError(f"{signal.name} is {values.shape}, not {(*size, signal.rows)}")
+        dtype, size = self.loop.dtype, checked_size(self.program, sequences)
         final = np.zeros((size[0], self.state_size), dtype)
         if states is not None:
             final[:] = states
@@ -48,3 +47,12 @@ class Runner:
     ) -> None:  # fmt: skip
         """Advance `states` in place, and fill `out` and `path`."""
         raise NotImplementedError
+
+
+def checked_size(program: Program, sequences: Sequence[np.ndarray]) -> tuple[int, ...]:
+    """(records, steps), which all sequences must share: kernels read them without a check."""
+    size = sequences[0].shape[:2]
+    for values, signal in zip(sequences, program.sequences, strict=True):
+        if values.shape != (*size, signal.rows):
+            raise ValueError(f"{signal.name} is {values.shape}, not {(*size, signal.rows)}")
+    return size
