@@ -23,7 +23,7 @@ DEV := $(VENV)/.installed-dev
 RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
-.PHONY: help reproduce figures data quick extras inspect benchmark test lint clean
+.PHONY: help reproduce figures data quick extras inspect benchmark gpu-check test lint clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -48,6 +48,10 @@ inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
 
 benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only linear")
 	PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed $(ARGS)
+
+gpu-check: ## Check and time the CUDA kernels; installs nothing (PYTHON=, JAX_PYTHON=)
+	$(or $(PYTHON),$(wildcard $(BIN)/python),python3) -m benchmarks.gpu_check \
+		$(if $(JAX_PYTHON),--jax-python $(JAX_PYTHON)) $(ARGS)
 
 test: $(DEV) ## Run the tests
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
