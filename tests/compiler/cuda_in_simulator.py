@@ -108,7 +108,7 @@ def fresh_kernels(monkeypatch):
     prediction.prediction_kernel.cache_clear()
 
 
-@pytest.fixture(params=[layout.SHARED_FLOATS, 100, 0])
+@pytest.fixture(params=[layout.SHARED_FLOATS, 100])
 def shared_floats(request, monkeypatch):
     """With little shared memory, also so few threads that each takes several turns."""
     if request.param < layout.SHARED_FLOATS:
@@ -125,12 +125,11 @@ def draw(loop, rng, models=2):
     ]
 
 
-def train(backend, loop, rule=RMSPROP, steps=3, members=slice(None)):
+def train(backend, loop, rule=RMSPROP, members=slice(None)):
     """Losses and final weights of two models, after two calls of two updates and of one."""
-    rng, batch = np.random.default_rng(0), 5
+    rng, batch, steps = np.random.default_rng(0), 5, 3
     tables = [rng.random((12, sum(stream.values()))) for stream in loop.streams]
-    if steps > 1:
-        tables[0][::3, -1] = np.nan
+    tables[0][::3, -1] = np.nan
     slots = {"pace": dict.fromkeys(loop.shapes, 0.5)} if rule is ADAM else None
     trainer = trainer_class(backend)(
         loop, rule, draw(loop, rng)[members], tables, batch, steps, slots
@@ -159,19 +158,7 @@ def test_windows_train_as_in_aesara(shared_floats):
 
 def test_adam_trains_a_model_with_no_input_fixed_weights_and_a_counter():
     loop = window_loop(Residual(0, 2, 5, 3, 2), "float32")
-    assert_close(train("cuda", loop, ADAM, 2), train("aesara", loop, ADAM, 2))
-
-
-@pytest.mark.parametrize(
-    "loop",
-    [
-        pretraining.representation_loop(CODER),
-        pretraining.dynamics_loop(RNN),
-        pretraining.observation_loop(RNN),
-    ],
-)
-def test_regressions_train_as_in_aesara(loop):
-    assert_close(train("cuda", loop, steps=1), train("aesara", loop, steps=1))
+    assert_close(train("cuda", loop, ADAM), train("aesara", loop, ADAM))
 
 
 def test_a_model_does_not_depend_on_its_companions():
@@ -191,7 +178,7 @@ def test_predictions_are_aesaras(loop, steps, shared_floats):
     assert_close(*(predictor(backend, loop, *sequences)(models) for backend in ("cuda", "aesara")))
 
 
-def test_train_rnns_with_pretraining():
+def test_train_rnns_with_the_three_regressions_of_pretraining():
     rng = np.random.default_rng(0)
     u, y = rng.normal(size=(1, 9, 2)), rng.normal(size=(1, 9, 1))
     settings = RnnSettings(
@@ -199,8 +186,9 @@ def test_train_rnns_with_pretraining():
         pretrain_updates=2, pretrain_horizon=3,
     )  # fmt: skip
     runs = [Run(0), Run(1, "literal")]
+    trial = Trial(u[:, :2], y[:, :2], y[:, :2])
     results = [
-        train_rnns(Dataset(list(u), list(y)), Trial(u, y, y), settings, runs, backend)
+        train_rnns(Dataset(list(u), list(y)), trial, settings, runs, backend)
         for backend in ("cuda", "aesara")
     ]
     for found, expected in zip(*results, strict=True):

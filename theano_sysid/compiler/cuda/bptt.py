@@ -11,7 +11,7 @@ from ..cache import COMPILING
 from ..expressions import render
 from ..layout import round_up
 from ..lowering import differentiate, lower
-from ..program import Expression, Outer, Scalar, Signal, Weight, walk
+from ..program import Expression, Number, Outer, Scalar, Signal, Weight, walk
 from ..trainer import Trainer
 from .intrinsics import Access
 from .kernel import COUNT, FLOATS, INTEGERS, Kernel, reserve, upload
@@ -127,7 +127,8 @@ class TrainingKernel:
             frame = "block * steps + steps - 1 - t"
             for (place, access), theirs in self._pair(self.taped, "tape", frame, restoring=True):
                 self.kernel.store(place, self.kernel.load(*theirs), access)
-            tiles.stages(backward.stages)
+            # Constants go first, where they share a barrier.
+            tiles.stages(sorted(backward.stages, key=lambda s: not isinstance(s.value, Number)))
             self._print_gradients()
             tiles.copy(backward.d_next_states, backward.d_states)
 
