@@ -50,6 +50,6 @@ def window_loop(model: Architecture, dtype: str, squared: bool = True) -> Loop:
         y, observed = _observed(y)
         states, y_hat = model.step(p, states, u, y, observed * at.lt(coin, p.epsilon))
         error = scored * observed * (y_hat - y)
-        return states, at.sqr(error) if squared else error
+        return states, at.square(error) if squared else error
 
     return _scan_model(model, body, dtype, {"coin": 1, "scored": 1}, scalars=["epsilon"])

@@ -53,7 +53,7 @@ def representation_loop(coder: Autoencoder) -> Loop:
     def body(
         p: Any, _: States, past: Tensor, future_u: Tensor, future_y: Tensor
     ) -> tuple[States, Tensor]:
-        return [], at.sqr(coder.decode(p, coder.encode(p, past, future_u), future_u) - future_y)
+        return [], at.square(coder.decode(p, coder.encode(p, past, future_u), future_u) - future_y)
 
     return scan(body, dtype="float32", shapes=coder.shapes, streams=[coder.columns])
 
@@ -77,7 +77,7 @@ def dynamics_loop(rnn: Rnn) -> Loop:
     def body(
         p: Any, _: States, s: Tensor, u: Tensor, y: Tensor, s_next: Tensor
     ) -> tuple[States, Tensor]:
-        return [], at.sqr(next_state(p, s, u, y) - s_next)
+        return [], at.square(next_state(p, s, u, y) - s_next)
 
     columns = {"s": rnn.state, "u": rnn.inputs, "y": rnn.outputs, "s_next": rnn.state}
     return scan(body, dtype="float32", shapes=rnn.dynamics_shapes, streams=[columns])
@@ -88,7 +88,7 @@ def observation_loop(rnn: Rnn) -> Loop:
     """Figure 8: squared errors of Equation (2) on the encoder's states."""
 
     def body(p: Any, _: States, s: Tensor, y: Tensor) -> tuple[States, Tensor]:
-        return [], at.sqr(observation(p, s) - y)
+        return [], at.square(observation(p, s) - y)
 
     columns = {"s": rnn.state, "y": rnn.outputs}
     return scan(body, dtype="float32", shapes=rnn.observation_shapes, streams=[columns])

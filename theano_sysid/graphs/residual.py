@@ -12,6 +12,10 @@ from .symbolic import Tensor, at
 class Residual(Architecture):
     """An observer around a linear model and `hidden` tanh units; with none, a Kalman predictor.
 
+    The state gates the units on their way to the output (`G`), which gives rectifiers and
+    saturations their corners, and the units steer part of the gain (`K_h`, `W_e`). Only bounded
+    terms are added to ``A x``, so a stable `A` bounds every free run.
+
     A record's first measurements deserve a higher gain than later ones. So the second state
     counts each output's measurements, and `K_start` adds gain along `ramps` lines that fall to
     zero as the counts grow: `fade` holds their slopes, and `spread` gives each its output's error.
@@ -27,7 +31,8 @@ class Residual(Architecture):
         return {
             "A": (n, n), "B": (n, m), "V_x": (n, h), "b": (n,),
             "C": (p, n), "D": (p, m), "V_y": (p, h), "d": (p,),
-            "W_x": (h, n), "W_u": (h, m), "c": (h,),
+            "W_x": (h, n), "W_u": (h, m), "c": (h,), "G": (h, n),
+            "K_h": (n, h), "W_e": (h, p),
             "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p),
         }  # fmt: skip
 
@@ -44,11 +49,11 @@ class Residual(Architecture):
     ) -> tuple[States, Tensor]:
         x, count = states
         h = at.tanh(p.W_x @ x + p.W_u @ u + p.c)
-        y_hat = p.C @ x + p.D @ u + p.V_y @ h + p.d
+        y_hat = p.C @ x + p.D @ u + p.V_y @ (h * (1 + p.G @ x)) + p.d
         error = measured * (y - y_hat)
         early_error = at.maximum(1 - p.fade @ count, 0) * (p.spread @ error)
-        x = p.A @ x + p.B @ u + p.V_x @ h + p.b + p.K @ error + p.K_start @ early_error
-        return [x, count + measured], y_hat
+        correction = p.K @ error + p.K_start @ early_error + p.K_h @ (h * at.tanh(p.W_e @ error))
+        return [p.A @ x + p.B @ u + p.V_x @ h + p.b + correction, count + measured], y_hat
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def _moving_average(average: Tensor, value: Tensor, memory: float) -> Tensor:
 
 def _rmsprop(rate: Tensor, w: Tensor, g: Tensor, square: Tensor) -> States:
     """Tieleman and Hinton (2012): r = 0.9 r + 0.1 g², then w -= rate g / sqrt(r + 1e-6)."""
-    square = _moving_average(square, at.sqr(g), 0.9)
+    square = _moving_average(square, at.square(g), 0.9)
     return w - rate * g / at.sqrt(square + number(1e-6, g)), square
 
 
@@ -31,7 +31,7 @@ def _adam(rate: Tensor, w: Tensor, g: Tensor, mean: Tensor, square: Tensor, pace
     A rate that starts near zero takes the place of the bias correction.
     """
     mean = _moving_average(mean, g, 0.9)
-    square = _moving_average(square, at.sqr(g), 0.99)
+    square = _moving_average(square, at.square(g), 0.99)
     return w - rate * pace * mean / at.sqrt(square + number(1e-16, g)), mean, square, pace
 
 

@@ -10,46 +10,94 @@ import numpy as np
 from ..compiler.cpu.runner import CpuRunner
 from ..data.dataset import Dataset
 from ..graphs.losses import prediction_loop
-from ..linear import LinearFit
+from ..linear import LinearFit, fit_linear
 from ..training.observers import Network
-from ..training.windows import Trial
-from .holdout import Holdout, Stretch, trial
-from .watch import Watch
+from .holdout import Holdout, split, trial
+from .watch import Watch, on_all_cores
 
 # A free run says little of an unstable plant, or of one with no input; short forecasts do.
 _SHORT_HORIZON = 8
+# One fifth of so few samples is too noisy a judge, so each fifth takes a turn: the last first.
+_CROSS_VALIDATED = range(150, 4001)
+_FOLD_ORDER = (4, 2, 0, 3, 1)
+
+
+class Request(NamedTuple):
+    """What the user passed to `fit`."""
+
+    method: str
+    order: int | None
+    horizon: int | None
+    seed: int
+    device: str
 
 
 def runner(network: Network) -> CpuRunner:
     return CpuRunner(prediction_loop(network.architecture, "float64"), network.weights)
 
 
-@dataclass(frozen=True)
-class Contest:
-    """Whitened data, their split, and the linear fit, which tells what kind of plant it is."""
+class Fold:
+    """One split of the data, and the free runs that judge a model on it."""
 
-    data: Dataset
-    holdout: Holdout
-    linear: LinearFit
-    order: int | None
-    seed: int
-    device: str
-    watch: Watch
-
-    @property
-    def horizon(self) -> int | None:
-        """After how many samples a held-out free run begins again; None for never."""
-        return _SHORT_HORIZON if self.linear.kind == "unstable" or not self.data.inputs else None
-
-    @cached_property
-    def trial(self) -> Trial:
-        return trial(self.holdout.held, self.horizon)
+    def __init__(self, holdout: Holdout, horizon: int | None) -> None:
+        self.train, self.held = holdout
+        self.trial = trial(self.held, horizon)
 
     def predictions(self, network: Network) -> np.ndarray:
         return runner(network).run(self.trial.u, self.trial.fed).output
 
-    def loss(self, network: Network) -> float:
-        return self.trial.loss(self.predictions(network))
+    def loss(self, *members: Network) -> float:
+        """The held-out mean squared error of a model, or of the mean of several."""
+        return self.trial.loss(np.mean([self.predictions(member) for member in members], axis=0))
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Whitened data, their splits, and the linear fit, which tells what kind of plant it is."""
+
+    data: Dataset
+    request: Request
+    watch: Watch
+
+    @cached_property
+    def _last_fifth(self) -> Holdout:
+        return split(self.data, _FOLD_ORDER[0])
+
+    @cached_property
+    def linear(self) -> LinearFit:
+        return self.fit_linear(None if self.request.method == "rnn" else self.request.order)
+
+    def fit_linear(self, order: int | None, fold: Fold | None = None) -> LinearFit:
+        train, held = (fold.train, fold.held) if fold else self._last_fifth
+        u, y, _ = zip(*held, strict=True)
+        return fit_linear(train.u, train.y, u, y, order, self.watch.stop)
+
+    @property
+    def horizon(self) -> int | None:
+        """After how many samples a held-out free run begins again; None for never."""
+        short = self.linear.kind == "unstable" or not self.data.inputs
+        return self.request.horizon or (_SHORT_HORIZON if short else None)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        crossed = (
+            self.request.method in ("auto", "residual") and self.data.samples in _CROSS_VALIDATED
+        )
+        others = [split(self.data, fold) for fold in _FOLD_ORDER[1:] if crossed]
+        first, *rest = (Fold(holdout, self.horizon) for holdout in [self._last_fifth, *others])
+        return [first, *(fold for fold in rest if np.isfinite(fold.trial.target).any())]
+
+    @cached_property
+    def linear_fits(self) -> list[LinearFit]:
+        """One for each fold, all of one order."""
+
+        def on(fold: Fold) -> LinearFit:
+            try:
+                return self.fit_linear(self.linear.model.order, fold)
+            except ValueError:  # the fold leaves pieces too short for this order
+                return self.linear
+
+        return [self.linear, *on_all_cores(on, self.folds[1:])]
 
 
 class Candidate(NamedTuple):
@@ -57,12 +105,11 @@ class Candidate(NamedTuple):
 
     Attributes
     ----------
-    loss
-        Its mean squared error on the contest's trial.
+    judged
+        For each of the first folds, the model as trained without that fold's held-out samples:
+        the source of scores and intervals.
     curve
         Held-out losses along its training.
-    judged
-        Models, each with samples that it has not seen: the source of scores and intervals.
     finish
         Makes the final model, which may learn from the held-out samples too.
     """
@@ -70,7 +117,6 @@ class Candidate(NamedTuple):
     method: str
     description: str
     order: int
-    loss: float
+    judged: Sequence[Network]
     curve: Sequence[float]
-    judged: Sequence[tuple[Network, Sequence[Stretch]]]
     finish: Callable[[], Network]

@@ -1,6 +1,5 @@
 """From a dataset to a model, with every choice made on held-out training data."""
 
-import numbers
 import sys
 import warnings
 from typing import Any
@@ -11,20 +10,19 @@ from .. import __version__
 from ..compiler.backends import require
 from ..data.dataset import Dataset
 from ..data.whitening import Whitening
-from ..linear import MAX_ORDER, fit_linear
+from ..linear import MAX_ORDER
 from ..training.scores import mean_square
-from .contest import Candidate, Contest, runner
-from .holdout import split, trial
+from .choice import choose
+from .contest import Candidate, Contest, Request, runner
 from .intervals import ErrorTable
 from .linear_candidate import linear_candidate
 from .model import Model, whole_number
+from .residual import residual_candidate
 from .rnn_candidate import rnn_candidate
 from .summary import Summary
 from .watch import Watch
 
 MAX_ORDERS = {"auto": 32, "n4sid-em": MAX_ORDER, "rnn": 256, "residual": 32}
-# A network must lower the linear model's held-out squared error by this share to replace it.
-_MARGIN = 0.1
 
 
 class PoorFitWarning(UserWarning):
@@ -37,6 +35,7 @@ def fit(
     order: int | None = None,
     seed: int = 0,
     *,
+    horizon: int | None = None,
     time_limit: float | None = None,
     device: str = "cpu",
     progress: bool = True,
@@ -54,16 +53,21 @@ def fit(
         The number of states; by default it is chosen.
     seed
         The same seed gives the same model on one machine, unless the fit is cut short.
+    horizon
+        Train and judge by forecasts of this many samples, for a plant on which a long free run
+        means little, or a model meant for predictive control.
     time_limit
         Seconds after which the fit winds up with the best model so far, as it does on Ctrl-C.
     device
-        "cuda" runs gradient training on an NVIDIA GPU.
+        "cuda" trains the paper's network on an NVIDIA GPU.
     progress
         Show a progress bar, and print the summary at the end, both on standard error.
     """
-    _check(data, method, order, seed, time_limit, device)
+    if not isinstance(data, Dataset):
+        raise ValueError(f"fit takes a Dataset(u, y) or what read gives, not {type(data).__name__}")
+    request = _checked(method, order, horizon, seed, device)
     watch = Watch(time_limit, progress)
-    model = watch.supervise(lambda: _identify(data, method, order, int(seed), device, watch))
+    model = watch.supervise(lambda: _identify(data, request, watch))
     if progress:
         print(model.summary, file=sys.stderr)
     else:
@@ -72,100 +76,90 @@ def fit(
     return model
 
 
-def _check(data: Any, method: Any, order: Any, seed: Any, time_limit: Any, device: Any) -> None:
-    if not isinstance(data, Dataset):
-        raise ValueError(f"fit takes a Dataset(u, y) or what read gives, not {type(data).__name__}")
+def _checked(method: Any, order: Any, horizon: Any, seed: Any, device: Any) -> Request:
     if not isinstance(method, str) or method not in MAX_ORDERS:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(MAX_ORDERS)}")
-    if order is not None and whole_number(order, "order", 1) > MAX_ORDERS[method]:
+    if order is not None and (order := whole_number(order, "order", 1)) > MAX_ORDERS[method]:
         raise ValueError(f"order {order} is past the limit of {MAX_ORDERS[method]} for {method}")
-    whole_number(seed, "seed", 0)
-    if time_limit is not None and not (isinstance(time_limit, numbers.Real) and time_limit > 0):  # type: ignore[operator]
-        raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+    if horizon is not None:
+        horizon = whole_number(horizon, "horizon", 1)
     if device not in ("cpu", "cuda"):
         raise ValueError(f"unknown device {device!r}; choose from cpu, cuda")
     require(device)
+    return Request(method, order, horizon, whole_number(seed, "seed", 0), device)
 
 
-def _identify(
-    data: Dataset, method: str, order: int | None, seed: int, device: str, watch: Watch
-) -> Model:
+def _identify(data: Dataset, request: Request, watch: Watch) -> Model:
     whitening = Whitening.of(data)
-    white = whitening.apply(data)
-    train, held = holdout = split(white)
-    watch.phase("linear model", 0.8 if method == "n4sid-em" else 0.05)
-    linear = fit_linear(
-        train.u, train.y, [stretch.u for stretch in held], [stretch.y for stretch in held],
-        None if method == "rnn" else order, watch.stop,
-    )  # fmt: skip
-    contest = Contest(white, holdout, linear, order and int(order), seed, device, watch)
-    candidates = _race(contest, method)
-    winner, reason = _choose(candidates)
+    contest = Contest(whitening.apply(data), request, watch)
+    candidates = _candidates(contest)
+    winner, reason = choose(contest, candidates)
     watch.phase("refining", 1.0)
     network = winner.finish()
-    runs = [(runner(model), stretch) for model, part in winner.judged for stretch in part]
+    judged = zip(map(runner, winner.judged), contest.folds, strict=False)
+    errors = ErrorTable.measure([(run, stretch) for run, fold in judged for stretch in fold.held])
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
     return Model(
         network, whitening, data.input_names, data.output_names, data.dt,
-        np.array([inputs.min(axis=0), inputs.max(axis=0)]), ErrorTable.measure(runs),
-        _summarise(contest, candidates, winner, reason, method, whitening.y_scale),
+        np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors,
+        _summarise(contest, candidates, winner, reason, whitening.y_scale),
     )  # fmt: skip
 
 
-def _race(contest: Contest, method: str) -> list[Candidate]:
-    watch, candidates = contest.watch, []
-    if method in ("auto", "n4sid-em"):
-        candidates.append(linear_candidate(contest))
-    if method == "rnn" or (method == "auto" and not watch.stop()):
-        watch.phase("the paper's network", 0.98 if method == "rnn" else 0.12)
-        candidates.append(rnn_candidate(contest, effort=1.0 if method == "rnn" else 0.3))
+def _candidates(contest: Contest) -> list[Candidate]:
+    method, watch = contest.request.method, contest.watch
+    watch.phase("linear model", 0.8 if method == "n4sid-em" else 0.03)
+    if method == "rnn":
+        watch.phase("the paper's network", 0.98)
+        return [rnn_candidate(contest, brief=False)]
+    if method == "residual":
+        watch.phase("residual networks", 0.85)
+        return [residual_candidate(contest)]
+    candidates = [linear_candidate(contest)]
+    # The likelier winner goes first, in case the fit is cut short.
+    if method == "auto" and not watch.stop():
+        watch.phase("residual networks", 0.8)
+        candidates.append(residual_candidate(contest))
+    if method == "auto" and not watch.stop():
+        watch.phase("the paper's network", 0.85)
+        candidates.append(rnn_candidate(contest, brief=True))
     return candidates
 
 
-def _choose(candidates: list[Candidate]) -> tuple[Candidate, str]:
-    first, best = candidates[0], min(candidates, key=lambda candidate: candidate.loss)
-    if len(candidates) == 1:
-        return first, "The method was given."
-    winner = best if best.loss < (1 - _MARGIN) * first.loss else first
-    others = " and ".join(
-        f"{np.sqrt(other.loss / max(winner.loss, 1e-300)):.3g} times as large for {other.method}"
-        for other in candidates
-        if other is not winner
-    )
-    lead = "It did best" if winner is best else "No network did clearly better"
-    return winner, f"{lead} on held-out data: the RMSE was {others}."
-
-
 def _summarise(
-    contest: Contest, candidates: list[Candidate], winner: Candidate, reason: str, method: str,
+    contest: Contest,
+    candidates: list[Candidate],
+    winner: Candidate,
+    reason: str,
     scales: np.ndarray,
-) -> Summary:  # fmt: skip
-    targets, predictions = [], []
-    for network, held in winner.judged:
-        u, fed, target = trial(held, contest.horizon)
-        targets.append(target.reshape(-1, len(scales)))
-        predictions.append(runner(network).run(u, fed).output.reshape(-1, len(scales)))
-    pairs = list(zip(np.concatenate(targets).T, np.concatenate(predictions).T, strict=True))
-    linear, stopped = contest.linear, contest.watch.stopped
+) -> Summary:
+    judged = list(zip(contest.folds, winner.judged, strict=False))
+    targets, predictions = (
+        np.concatenate([values.reshape(-1, len(scales)) for values in side]).T
+        for side in zip(*((f.trial.target, f.predictions(n)) for f, n in judged), strict=True)
+    )
+    linear, request, stopped = contest.linear, contest.request, contest.watch.stopped
     return Summary(
         method=winner.method,
-        asked_for=method,
+        asked_for=request.method,
         description=winner.description,
         reason=reason,
         order=winner.order,
         kind=linear.kind,
         horizon=contest.horizon,
         outputs=list(contest.data.output_names),
-        held_out_rmse=(np.sqrt([mean_square(y, y_hat) for y, y_hat in pairs]) * scales).tolist(),
-        mean_rmse=(np.sqrt([mean_square(y, np.zeros(1)) for y, _ in pairs]) * scales).tolist(),
-        candidates={candidate.method: float(np.sqrt(candidate.loss)) for candidate in candidates},
+        held_out_rmse=(np.sqrt(list(map(mean_square, targets, predictions))) * scales).tolist(),
+        mean_rmse=(np.sqrt([mean_square(y, np.zeros(1)) for y in targets]) * scales).tolist(),
+        candidates={
+            c.method: float(np.sqrt(contest.folds[0].loss(c.judged[0]))) for c in candidates
+        },
         curve=[float(loss) for loss in winner.curve],
         singular_values=linear.singular_values.tolist(),
         order_scores=[[int(n), float(loss)] for n, loss in sorted(linear.order_scores.items())],
         notes=[*linear.notes, *["The fit was cut short; this is the best model so far."] * stopped],
         samples=contest.data.samples,
-        seed=contest.seed,
-        device=contest.device,
+        seed=request.seed,
+        device=request.device,
         stopped=stopped,
         version=__version__,
     )

@@ -13,14 +13,13 @@ _EXACT_GAINS = 100
 
 def linear_candidate(contest: Contest) -> Candidate:
     fit, data = contest.linear, contest.data
-    network = _kalman_predictor(fit.model, contest.holdout.train)
+    fits = zip(contest.linear_fits, contest.folds, strict=True)
     return Candidate(
         "n4sid-em",
         f"a linear model of order {fit.model.order}",
         fit.model.order,
-        contest.loss(network),
+        [_kalman_predictor(each.model, fold.train) for each, fold in fits],
         fit.curve.tolist(),
-        [(network, contest.holdout.held)],
         lambda: _kalman_predictor(refit(fit, data.u, data.y, contest.watch.stop), data),
     )
 

@@ -12,14 +12,17 @@ from .watch import on_all_cores
 _CHECKS = 60
 
 
-def rnn_candidate(contest: Contest, effort: float) -> Candidate:
-    """With and without pretraining; `effort` is the share of the paper's updates to spend."""
-    train, watch = contest.holdout.train, contest.watch
+def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
+    """With and without pretraining; `brief` trains a small one, to see whether it competes."""
+    fold, request, watch = contest.folds[0], contest.request, contest.watch
+    train = fold.train
     longest = max(map(len, train.y))
-    updates = int(RnnSettings.updates * effort * np.clip(train.samples / 4000, 0.3, 1))
+    updates = int(
+        RnnSettings.updates * (0.5 if brief else 1) * np.clip(train.samples / 4000, 0.3, 1)
+    )
     settings = RnnSettings(
-        state=contest.order or (32 if train.samples > 4000 and effort == 1 else 16),
-        batch=64 if effort == 1 else 32,
+        state=request.order or (32 if train.samples > 4000 and not brief else 16),
+        batch=32 if brief else 64,
         rate=2e-3,
         window=int(np.clip(longest // 4, 1, RnnSettings.window)),
         updates=updates,
@@ -29,27 +32,25 @@ def rnn_candidate(contest: Contest, effort: float) -> Candidate:
         pretrain_updates=updates // 6,
         pretrain_horizon=int(np.clip(longest // 8, 1, RnnSettings.pretrain_horizon)),
     )
-    runs = [Run(contest.seed, "causal"), Run(contest.seed, "none")]
+    runs = [Run(request.seed, "causal"), Run(request.seed, "none")]
 
     def train_together(group: list[Run]) -> list[TrainedRnn]:
         return train_rnns(
-            train, contest.trial, settings, group, contest.device, anneal=True, stop=watch.stop,
+            train, fold.trial, settings, group, request.device, anneal=True, stop=watch.stop,
             advanced=lambda done: watch.advance(done * len(group) / (updates * len(runs))),
         )  # fmt: skip
 
-    groups = [runs] if contest.device == "cuda" else [[run] for run in runs]
+    groups = [runs] if request.device == "cuda" else [[run] for run in runs]
     trained = [rnn for group in on_all_cores(train_together, groups) for rnn in group]
     architecture = Rnn(train.inputs, train.outputs, settings.state)
     networks = [Network(architecture, rnn.weights) for rnn in trained]
-    losses = [contest.loss(network) for network in networks]
-    best = int(np.argmin(losses))
+    best = int(np.argmin([fold.loss(network) for network in networks]))
     pretrained = "with" if runs[best].pretraining == "causal" else "without"
     return Candidate(
         "rnn",
         f"a tanh network of {settings.state} states, {pretrained} pretraining",
         settings.state,
-        losses[best],
+        [networks[best]],
         trained[best].validation_curve.tolist(),
-        [(networks[best], contest.holdout.held)],
         lambda: networks[best],
     )

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from numbers import Real
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ class Watch:
     """The progress bar, the time limit and Ctrl-C of one fit."""
 
     def __init__(self, time_limit: float | None, progress: bool) -> None:
+        if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
+            raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
         self._deadline = time.monotonic() + (time_limit or np.inf)
         self._stopped = threading.Event()
         self._bar = tqdm(total=1.0, bar_format=_BAR, disable=not progress, leave=False)

@@ -28,7 +28,8 @@ class Objective(NamedTuple):
         free = step >= 0
         if self.horizon is not None:
             free &= step % max(2 * self.horizon, 1) < self.horizon
-        return np.c_[np.where(free, FREE, FED), step >= 0]
+        # Scoring the end of the warm-up keeps the observer a stable one-step predictor.
+        return np.c_[np.where(free, FREE, FED), step >= -self.warm // 3]
 
     def covering(self, table: RecordTable, least: int, most: int) -> np.ndarray:
         """Starts, (2, windows), of evenly spread windows that score every sample about equally.
@@ -47,17 +48,4 @@ class Objective(NamedTuple):
         )
         if len(rows) > most:
             rows = rows[np.linspace(0, len(rows) - 1, most).astype(int)]
-        return np.stack([rows, np.zeros_like(rows)])
-
-    def sample(
-        self, table: RecordTable, shape: tuple[int, int], rng: np.random.Generator
-    ) -> np.ndarray:
-        """Random starts, (updates, 2, batch), with warm-ups from half of `warm` to all of it."""
-        # Windows may hang over either end, so that the ends are seen as often as the middle.
-        early = self.length // 4
-        ends = np.cumsum(np.maximum(table.lengths - self.warm - early, 1) + early)
-        draws = rng.integers(ends[-1], size=shape)
-        records = np.searchsorted(ends, draws, "right")
-        offsets = np.maximum(draws - np.r_[0, ends][records] - early, 0)
-        skipped = rng.integers(self.warm // 2 + 1, size=shape)
-        return np.stack([table.firsts[records] + offsets, skipped], axis=1)
+        return np.stack([rows, np.arange(len(rows)) % 3 * (self.warm // 4)])

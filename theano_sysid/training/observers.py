@@ -1,7 +1,8 @@
-"""Residual models with values in them: how they start, and how they are combined."""
+"""Residual models with values in them: made from linear models, resized and combined."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,9 +12,6 @@ from ..graphs.loop import Weights
 from ..graphs.residual import Ensemble, Residual
 from ..linear import StateSpace
 
-# After how many measurements each ramp of a learned starting gain ends.
-KNOTS = np.array([2, 5, 12, 30, 100])
-
 
 class Network(NamedTuple):
     """An architecture and its weights, on whitened signals."""
@@ -22,7 +20,8 @@ class Network(NamedTuple):
     weights: Weights
 
 
-def _blank(inputs: int, outputs: int, order: int, hidden: int, knots: np.ndarray) -> Network:
+def blank(inputs: int, outputs: int, order: int, hidden: int, knots: np.ndarray) -> Network:
+    """All zero, with a ramp of starting gain that ends at each of `knots` measurements."""
     architecture = Residual(inputs, outputs, order, hidden, len(knots) * outputs)
     weights = {name: np.zeros(shape) for name, shape in architecture.shapes.items()}
     weights["spread"] = np.tile(np.eye(outputs), (len(knots), 1))
@@ -39,43 +38,45 @@ def _ramp_weights(extra_gains: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def from_linear(
-    model: StateSpace, gains: np.ndarray, steady: np.ndarray, knots: np.ndarray, hidden: int = 0
+    model: StateSpace, gains: np.ndarray, steady: np.ndarray, knots: np.ndarray
 ) -> Network:
     """A linear model with its gains. A knot at every count gives exactly `gains`."""
     outputs, inputs = model.D.shape
-    network = _blank(inputs, outputs, model.order, hidden, knots)
+    network = blank(inputs, outputs, model.order, 0, knots)
     network.weights.update({name: getattr(model, name).copy() for name in "ABCDbd"})
     network.weights.update(K=steady.copy(), K_start=_ramp_weights(gains - steady, knots))
     return network
 
 
-def with_random_units(network: Network, rng: np.random.Generator, gain: float = 1.0) -> Network:
-    """Draw the hidden layer afresh, for white states and inputs. What it feeds stays as it is."""
+def resized(network: Network, order: int, hidden: int) -> Network:
+    """With idle states and units added, or the last ones cut off."""
+    architecture: Any = network.architecture
+    if isinstance(architecture, Ensemble):
+        stack = replace(architecture.stack, order=order, hidden=hidden)
+        architecture = replace(architecture, stack=stack)
+    else:
+        architecture = replace(architecture, order=order, hidden=hidden)
+    weights = {name: np.zeros(shape) for name, shape in architecture.shapes.items()}
+    for name, values in weights.items():
+        old = network.weights[name]
+        common = tuple(map(slice, np.minimum(old.shape, values.shape)))
+        values[common] = old[common]
+    return Network(architecture, weights)
+
+
+def delayed(network: Network, delays: Sequence[int]) -> Network:
+    """A model of inputs shifted by `delays`, made a model of the inputs by a line of states."""
     hidden, order = network.weights["W_x"].shape
-    layer = rng.normal(size=(hidden, order + network.architecture.inputs))
-    layer *= gain / np.sqrt(layer.shape[1])
-    units = {
-        "W_x": layer[:, :order],
-        "W_u": layer[:, order:],
-        "c": rng.normal(size=hidden) * gain / 2,
-    }
-    return Network(network.architecture, network.weights | units)
-
-
-def drifting(
-    inputs: int, outputs: int, order: int, hidden: int, step: float, rng: np.random.Generator
-) -> Network:
-    """A start that knows nothing: x⁺ = x + step·f(x, u), with the outputs as its first states."""
-    network = with_random_units(_blank(inputs, outputs, order, hidden, KNOTS), rng)
-    C = np.eye(outputs, order)
-    network.weights.update(
-        A=(1 - step / 2) * np.eye(order),
-        B=step * 0.3 * rng.normal(size=(order, inputs)),
-        V_x=step * 0.3 * rng.normal(size=(order, hidden)) / np.sqrt(hidden),
-        C=C,
-        K=0.3 * C.T,
-    )
-    return network
+    longer = resized(network, order + sum(delays), hidden)
+    w, first = longer.weights, order
+    for channel, delay in enumerate(delays):
+        if delay:
+            line = first + np.arange(delay)
+            for on_state, on_input in ("A", "B"), ("C", "D"), ("W_x", "W_u"):
+                w[on_state][:, line[-1]], w[on_input][:, channel] = w[on_input][:, channel], 0
+            w["B"][first, channel] = w["A"][line[1:], line[:-1]] = 1
+            first += delay
+    return longer
 
 
 def averaged(members: Sequence[Network]) -> Network:

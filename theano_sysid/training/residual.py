@@ -1,0 +1,211 @@
+"""One residual model in training."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiler.cpu.newton import LeastSquares, NormalEquations
+from ..compiler.layout import FlatWeights
+from ..graphs.loop import Weights
+from ..graphs.losses import window_loop
+from .marquardt import Errors, Prior, descend
+from .objective import Objective
+from .observers import Network, resized
+from .windows import RecordTable
+
+_STATE_EQUATION = ("A", "B", "b", "V_x")
+_UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
+_OBSERVER = ("K", "K_start", "K_h", "W_e")
+_FRESH_DAMPING = 1e-2
+_PATIENCE, _NEGLIGIBLE = 10, 1e-3
+
+
+class Form(NamedTuple):
+    """Which parts of the architecture a model uses.
+
+    Attributes
+    ----------
+    order, hidden
+        Its states and units.
+    dynamic
+        Whether units feed the state; if not, the model is linear up to its output.
+    gated
+        Whether the state gates the units, and the units steer the gain.
+    poles
+        "stable" keeps A stable; "integrating" does so beside a first state that integrates and
+        feeds only the output; "unstable" leaves A alone.
+    caution
+        The stiffness of the prior, in samples.
+    """
+
+    order: int
+    hidden: int
+    dynamic: bool
+    gated: bool
+    poles: str
+    caution: float
+
+
+class Windows(NamedTuple):
+    """A least-squares problem: an objective on some windows of a table."""
+
+    table: RecordTable
+    objective: Objective
+    starts: np.ndarray
+
+    @property
+    def steps(self) -> int:
+        return self.starts.shape[1] * self.objective.steps
+
+    def errors(self, network: Network) -> Errors:
+        """The mean square over what is scored, for networks of this one's architecture."""
+        plan, steps = self.objective.plan(), self.objective.steps
+        loop = window_loop(network.architecture, "float64", squared=False)
+        sums = LeastSquares(loop, [self.table.rows, plan], self.starts, steps, epsilon=0.5)
+        rows, planned = self.starts[..., None] + np.arange(steps)
+        measured = ~np.isnan(self.table.rows[rows, network.architecture.inputs :])
+        count = max((measured.sum(-1) * plan[planned, 1]).sum(), 1)
+        return lambda w, free: NormalEquations(*(total / count for total in sums(w, free)))
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A model of some `Form`, kept inside a larger architecture so that one kernel serves all.
+
+    `step` is the share of its range that the state covers in a sample, which scales the prior.
+    """
+
+    form: Form
+    padded: Network
+    centre: Weights
+    step: float
+    cost: float = np.inf
+    mean_square: float = np.inf
+    damping: float = _FRESH_DAMPING
+
+    @classmethod
+    def begin(
+        cls, form: Form, start: Network, room: tuple[int, int], step: float,
+        rng: np.random.Generator,
+    ) -> "Learner":  # fmt: skip
+        """Add random units to a linear `start`, in an architecture of `room` (order, hidden).
+
+        A start that no input drives yet also gets random weights into its state and output.
+        """
+        padded = resized(start, *room)
+        bare = cls(form._replace(hidden=0), padded, padded.weights, step)
+        learner = bare.grown(form.hidden, rng)
+        if start.weights["B"].any() or not start.architecture.inputs:
+            return learner
+        spread = {"B": 0.3 * step, "V_x": 0.3 * step / np.sqrt(form.hidden), "G": 0.3}
+        return learner._shaken(spread | ({} if form.dynamic else {"V_y": 0.3}), rng)
+
+    def grown(self, hidden: int, rng: np.random.Generator) -> "Learner":
+        """With more units, which feed nothing yet."""
+        spread = 1 / np.sqrt(self.form.order + self.padded.architecture.inputs)
+        larger = replace(self, form=self.form._replace(hidden=hidden), damping=_FRESH_DAMPING)
+        return larger._shaken({"W_x": spread, "W_u": spread, "c": 0.5, "W_e": 1.0}, rng)
+
+    def _shaken(self, spreads: dict[str, float], rng: np.random.Generator) -> "Learner":
+        """Draw those of the named weights that are in use but still zero."""
+        weights, used = dict(self.padded.weights), self._used()
+        for name, spread in spreads.items():
+            idle = used[name] & (weights[name] == 0)
+            weights[name] = weights[name] + idle * rng.normal(0, spread, idle.shape)
+        return replace(self, padded=Network(self.padded.architecture, weights))
+
+    @property
+    def network(self) -> Network:
+        return resized(self.padded, self.form.order, self.form.hidden)
+
+    def _used(self) -> dict[str, np.ndarray]:
+        form, architecture = self.form, self.padded.architecture
+        ones = {name: np.ones(values.shape) for name, values in self.network.weights.items()}
+        room = self.padded.weights["W_x"].shape[::-1]
+        used = resized(Network(self.network.architecture, ones), *room).weights
+        unused = [*architecture.fixed]
+        unused += [] if form.dynamic else ["V_x", "W_u"]
+        unused += [] if form.gated else ["G", "K_h", "W_e"]
+        for name in unused:
+            used[name][:] = 0
+        if form.poles == "integrating":
+            used["A"][:, 0] = used["W_x"][:, 0] = used["G"][:, 0] = 0
+        return {name: values > 0 for name, values in used.items()}
+
+    @property
+    def size(self) -> int:
+        """The number of weights that are trained."""
+        return sum(int(used.sum()) for used in self._used().values())
+
+    def work(self, windows: Windows) -> float:
+        """About how many multiply-adds an iteration takes; budgets are counted in these."""
+        free = self.size
+        (hidden, order), outputs = self.padded.weights["W_x"].shape, len(self.padded.weights["d"])
+        rows = order + outputs
+        a_step = outputs * free**2 / 2 + 1.5 * free * rows * (order + 2) + 16 * hidden * rows * rows
+        return windows.steps * a_step + free**3 + 2e7
+
+    def trained(self, windows: Windows, iterations: int, stop: Callable[[], bool]) -> "Learner":
+        return self._descend(windows.errors(self.padded), self._used(), windows, iterations, stop)
+
+    def with_observer(
+        self, problems: Sequence[tuple[float, Windows]], iterations: int, stop: Callable[[], bool]
+    ) -> "Learner":
+        """Train the gains alone, on the weighted sum of the problems' relative errors."""
+        flat = FlatWeights(self.padded.architecture.shapes).pack(self.padded.weights)
+        parts = [windows.errors(self.padded) for _, windows in problems]
+        now = np.array([part(flat, np.zeros(0, int)).rtr for part in parts])
+        level = min(self.mean_square, 1.0)
+        shares = np.array([share for share, _ in problems]) * level / np.fmin(now + 1e-30, 1)
+
+        def errors(w: np.ndarray, free: np.ndarray) -> NormalEquations:
+            totals = zip(*(part(w, free) for part in parts), strict=True)
+            return NormalEquations._make(np.tensordot(shares, total, 1) for total in totals)
+
+        used = {name: mask & (name in _OBSERVER) for name, mask in self._used().items()}
+        tuned = self._descend(errors, used, problems[0][1], iterations, stop)
+        return replace(self, padded=tuned.padded)
+
+    def _descend(
+        self, errors: Errors, used: dict[str, np.ndarray], windows: Windows, iterations: int,
+        stop: Callable[[], bool],
+    ) -> "Learner":  # fmt: skip
+        if stop():
+            return self
+        flat = FlatWeights(self.padded.architecture.shapes)
+        prior = self._prior(flat, used, min(windows.steps, int(windows.table.lengths.sum())))
+        damping = min(max(self.damping, 1e-8) * 10, _FRESH_DAMPING)
+        last, costs = None, []
+        for last in islice(
+            descend(errors, prior, flat.pack(self.padded.weights), damping), iterations
+        ):
+            costs.append(last.cost)
+            if stop() or (len(costs) > _PATIENCE and costs[-_PATIENCE] - last.cost < _NEGLIGIBLE):
+                break
+        if last is None:
+            return self
+        padded = Network(self.padded.architecture, flat.unpack(last.weights))
+        return replace(
+            self, padded=padded, cost=last.cost, mean_square=last.mean_square, damping=last.damping
+        )
+
+    def _prior(self, flat: FlatWeights, used: dict[str, np.ndarray], samples: int) -> Prior:
+        stiffness = {
+            name: (1.0 if name in _UNITS else TUNE["kst"] if name in _OBSERVER else 0.1)
+            / (self.step**2 if name in _STATE_EQUATION else 1)
+            for name in flat.shapes
+        }
+        order = self.form.order
+        bounded = slice({"stable": 0, "integrating": 1, "unstable": order}[self.form.poles], order)
+        return Prior(
+            np.flatnonzero(flat.pack(used)),
+            flat.pack(self.centre),
+            flat.pack(stiffness) * self.form.caution / samples,
+            flat.unpack(np.arange(flat.size))["A"][bounded, bounded],
+        )
+
+
+TUNE = {"kst": 3.0}
