@@ -23,7 +23,7 @@ DEV := $(VENV)/.installed-dev
 RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
-.PHONY: help reproduce figures data quick extras inspect benchmark gpu-check test lint clean
+.PHONY: help reproduce figures data quick extras control inspect benchmark gpu-check test lint clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,9 @@ quick: $(RUN) ## Run the whole pipeline, small, into scratch/quick/
 
 extras: $(RUN) ## Add the work beyond the paper to results/
 	$(STUDY) extras $(FULL)
+
+control: $(RUN) ## Learn the cart-pole and swing it up, into results/
+	$(STUDY) control $(FULL)
 
 inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
 	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)"
@@ -63,7 +66,7 @@ lint: $(DEV) ## Check format, style and types
 
 clean: ## Remove records, finished jobs and build files; keep results/ and the environment
 	rm -rf scratch/jobs scratch/quick build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
-	rm -f data/linear_msd.h5 data/nonlinear_msd.h5 data/mdof_msd.h5
+	rm -f data/linear_msd.h5 data/nonlinear_msd.h5 data/mdof_msd.h5 data/cart_pole.h5
 
 # A name on the PATH proves nothing: a pyenv shim can fail, and Debian ships Python without venv.
 $(BIN)/pip:

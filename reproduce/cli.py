@@ -22,6 +22,7 @@ COMMANDS = {
     "sweep": "repeat the paper's methods at every combination given with --over",
     "auto": "add the library's automatic choice of model to the tables",
     "extras": "a sweep over the state size, then auto",
+    "control": "learn the cart-pole, and swing it up with MPC",
     "inspect": "print what the HDF5 file FILE holds",
 }
 
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _write(options: argparse.Namespace) -> None:
     check_folder(options.out)
-    seeds = FEWER_SEEDS if options.command in ("auto", "extras") else ()
+    seeds = FEWER_SEEDS if options.command in ("auto", "extras", "control") else ()
     settings = StudySettings().changed([*seeds, *(QUICK if options.quick else ()), *options.set])
     settings.grid(options.over)  # Refuses a bad sweep before any work is done.
     if options.command == "figures":

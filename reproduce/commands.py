@@ -6,6 +6,8 @@ from pathlib import Path
 
 from theano_sysid.compiler.backends import require
 
+from .control.experiment import run_control
+from .control.publish import publish_control
 from .jobs import Runner
 from .paper import AUTO, SYSTEM_NAMES
 from .publish import load_study, publish, publish_sweep
@@ -17,6 +19,11 @@ def compute(options: argparse.Namespace, settings: StudySettings) -> None:
     """Run any command of the command line but ``figures`` and ``inspect``."""
     command, out = options.command, options.out
     runner = _runner(options)
+    if command == "control":
+        run_control(out, options.data or out / "data", settings, runner, options.quick)
+        (publish if _has_study(out) else publish_control)(out)
+        print((out / "control.csv").read_text(encoding="utf-8"), end="")
+        return
     if command in ("auto", "extras"):
         load_study(out)  # They add to its report, so say now if it is missing.
     problems = write_problems(options.data or out / "data")
@@ -31,9 +38,13 @@ def compute(options: argparse.Namespace, settings: StudySettings) -> None:
         _sweep(problems, settings, options.over or [f"state={states}"], runner, out)
     if command in ("auto", "extras"):
         run_automatic(problems, settings, runner).save(out / f"{AUTO}.h5")
-    # A sweep may stand alone, with no study to report on.
-    if any((out / f"{name}.h5").exists() for name in SYSTEM_NAMES):
+    if _has_study(out):
         publish(out)
+
+
+def _has_study(out: Path) -> bool:
+    """A sweep or the cart-pole may stand alone, with no study to report on."""
+    return any((out / f"{name}.h5").exists() for name in SYSTEM_NAMES)
 
 
 def _sweep(

@@ -90,15 +90,20 @@ def run_rnns(
 
 def run_auto(records: Records, seed: int) -> list[Outcome]:
     """The library's own choice of model, from the training and validation records together."""
-    data = Whitened(records)
     u, y = [*records.train.u, *records.validation.u], [*records.train.y, *records.validation.y]
     model = theano_sysid.fit(Dataset(u, y, records.dt), method="auto", seed=seed, progress=False)
+    return [model_outcome(records, model, AUTO, seed)]
+
+
+def model_outcome(records: Records, model: "theano_sysid.Model", method: str, seed: int) -> Outcome:
+    """Score a model that `fit` gave."""
+    data = Whitened(records)
     w = data.whitening
 
     def predict(u: np.ndarray, y: np.ndarray) -> np.ndarray:
         return w.outputs(model.predict(u * w.u_scale + w.u_mean, w.restore(y)))
 
-    return [Outcome(AUTO, seed, repr(model), *data.score(_by_record(predict)))]
+    return Outcome(method, seed, repr(model), *data.score(_by_record(predict)))
 
 
 def _rnn_outcome(data: Whitened, run: Run, rnn: TrainedRnn, backend: str) -> Outcome:

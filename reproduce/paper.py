@@ -1,7 +1,7 @@
 """What the paper reports, and the names that the study gives to its systems and methods."""
 
 LINEAR, RNN, PRETRAINED, CAUSAL = "n4sid_em", "rnn", "rnn_pretrained", "rnn_pretrained_causal"
-AUTO = "auto"
+AUTO, RESIDUAL = "auto", "residual"
 PAPER_METHODS = (LINEAR, RNN, PRETRAINED)
 METHOD_LABELS = {
     LINEAR: "N4SID–EM",
@@ -9,6 +9,7 @@ METHOD_LABELS = {
     PRETRAINED: "RNN with pretraining",
     CAUSAL: "RNN with causal pretraining",
     AUTO: "Automatic choice",
+    RESIDUAL: "Residual network",
 }
 
 LOSSES = ("filtering", "inference", "total")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from .control.publish import publish_control
 from .figures.diagrams import DIAGRAMS
 from .figures.style import save_figure
 from .figures.sweep import sweep_figure
@@ -31,7 +32,7 @@ def load_study(folder: Path) -> list[SystemResults]:
 
 
 def publish(folder: Path) -> None:
-    """Write Tables 1 to 3, Figures 1 to 12, the figure of a sweep, and README.md."""
+    """Write Tables 1 to 3, Figures 1 to 12, what goes beyond the paper, and README.md."""
     study = load_study(folder)
     found = {name: Extra.load(path) for name in EXTRAS if (path := folder / f"{name}.h5").exists()}
     extras = {n: e for n, e in found.items() if all(map(e.is_on_the_records_of, study))}
@@ -47,7 +48,8 @@ def publish(folder: Path) -> None:
     figures = _system_figures(folder, study)
     if "sweep" in extras:
         publish_sweep(folder, extras["sweep"])
-    write_text(folder / "README.md", report(study, tables, figures, diagrams, extras, stale))
+    text = report(study, tables, figures, diagrams, extras, stale, publish_control(folder))
+    write_text(folder / "README.md", text)
 
 
 def publish_sweep(folder: Path, sweep: Extra) -> None:

@@ -147,7 +147,8 @@ def _scores(runs: list[Outcome]) -> Scores:
     )
 
 
-def _method_results(runs: list[Outcome]) -> MethodResults:
+def method_results(runs: list[Outcome]) -> MethodResults:
+    """One method's scores over its seeds, and the details of the median one."""
     scores = _scores(runs)
     # Of two middle seeds, the worse.
     median = runs[np.argsort(scores.total_loss, kind="stable")[len(runs) // 2]]
@@ -180,6 +181,6 @@ def _system_results(
         whitening=np.block([[w.u_mean, w.y_mean], [w.u_scale, w.y_scale]]),
         example_u=validation.u[0].astype(np.float32),
         example_y=validation.y[0].astype(np.float32),
-        methods={method: _method_results(runs) for method, runs in by_method.items()},
+        methods={method: method_results(runs) for method, runs in by_method.items()},
         provenance=provenance,
     )

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from theano_sysid.data.files import atomic_path
 
-from ..paper import AUTO, CAUSAL, LINEAR, PRETRAINED, RNN
+from ..paper import AUTO, CAUSAL, LINEAR, PRETRAINED, RESIDUAL, RNN
 
 PAGE_WIDTH = 6.8  # inches
 INK, GREY = "#222222", "#999999"
@@ -23,6 +23,7 @@ METHOD_LINES: dict[str, dict[str, Any]] = {
     PRETRAINED: {"color": GREEN, "linestyle": (0, (5, 1, 1, 1))},
     CAUSAL: {"color": PURPLE, "linestyle": (0, (1.2, 0.9))},
     AUTO: {"color": INK, "linestyle": (0, (2, 1))},
+    RESIDUAL: {"color": "#E69F00", "linestyle": "-"},
 }
 # Where the ticks go in each decade, by the least span of an axis that uses them.
 _LOG_STEPS = ((500, (1,)), (40, (1, 3)), (5, (1, 2, 5)), (0, (1, 1.2, 1.5, 2, 3, 5, 7)))

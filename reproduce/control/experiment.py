@@ -1,0 +1,87 @@
+"""Record the cart-pole, fit models to it, and score their forecasts and their controllers."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+from tqdm import tqdm
+
+import theano_sysid as ts
+from theano_sysid.systems import Records, save_records
+from theano_sysid.systems.cart_pole import CART_POLE, TRACK
+from theano_sysid.systems.cart_pole_records import TITLE, cart_pole_records, describe_cart_pole
+from theano_sysid.training.scores import UNSCORED, mean_square
+
+from ..jobs import Runner
+from ..methods import Whitened, model_outcome
+from ..paper import LINEAR, RESIDUAL, RNN
+from ..settings import StudySettings
+from ..study import Problem, method_results, run_study
+from .results import FILE, SYSTEM, Controlled, ControlResults
+from .task import CONTROLLER, Trial, run_trial
+
+TRIALS = 50
+MODEL_FILE = "cart_pole_model.h5"
+# The method and order that `fit` is given. With six states, the rates of sine and cosine can each
+# have one, and then constant gains are enough to observe the spin at any angle.
+_FITS = {LINEAR: ("n4sid-em", None), RNN: ("rnn", None), RESIDUAL: ("residual", 6)}
+_FIT_HORIZON = 25
+_HORIZONS = np.array([1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50])
+
+
+def run_control(
+    out: Path, data: Path, settings: StudySettings, runner: Runner, quick: bool
+) -> None:
+    """Write the records into `data`, and the results and the residual model into `out`."""
+    records = cart_pole_records((12, 3, 3)) if quick else cart_pole_records()
+    for folder in (data, out):
+        folder.mkdir(parents=True, exist_ok=True)
+    save_records(data / f"{SYSTEM}.h5", records, describe_cart_pole())
+    problem = Problem(SYSTEM, TITLE, CART_POLE.inputs, CART_POLE.outputs, records)
+    (study,) = run_study([problem], replace(settings, records=len(records.train.u)), runner)
+
+    methods, models = {}, {}
+    for name, (method, order) in _FITS.items():
+        start = time.perf_counter()
+        models[name] = model = ts.fit(
+            _dataset(records), method, order, horizon=_FIT_HORIZON, time_limit=5 if quick else None
+        )
+        seconds = time.perf_counter() - start
+        trials = _trials(model, 2 if quick else TRIALS, runner.workers)
+        methods[name] = Controlled(
+            method, model.summary.description, seconds, forecast_losses(model, records),
+            np.array([trial.succeeded for trial in trials]),
+            *np.array(trials, np.float16).swapaxes(0, 1),
+        )  # fmt: skip
+
+    residual = method_results([model_outcome(records, models[RESIDUAL], RESIDUAL, seed=0)])
+    replace(study, methods=study.methods | {RESIDUAL: residual}).save(out / f"{SYSTEM}.h5")
+    models[RESIDUAL].save(out / MODEL_FILE)
+    floor = float(study.noise_floor[-1])
+    ControlResults(records.dt, TRACK, repr(CONTROLLER), _HORIZONS, floor, methods).save(out / FILE)
+
+
+def forecast_losses(model: ts.Model, records: Records) -> np.ndarray:
+    """The test loss at each horizon, on the same samples: those with a settled state behind all."""
+    data, first = Whitened(records), UNSCORED + _HORIZONS[-1]
+    losses = []
+    for horizon in _HORIZONS:
+        y_hat = np.array(
+            [model.predict(u, y, horizon) for u, y, _ in zip(*records.test, strict=True)]
+        )
+        losses.append(mean_square(data.test.y[:, first:], data.whitening.outputs(y_hat[:, first:])))
+    return np.array(losses)
+
+
+def _dataset(records: Records) -> ts.Dataset:
+    u, y = [*records.train.u, *records.validation.u], [*records.train.y, *records.validation.y]
+    return ts.Dataset(u, y, records.dt, CART_POLE.inputs, CART_POLE.outputs)
+
+
+def _trials(model: ts.Model, count: int, workers: int | None) -> list[Trial]:
+    with joblib.parallel_config("loky", n_jobs=workers or -1, inner_max_num_threads=1):
+        calls = (joblib.delayed(run_trial)(model, seed) for seed in range(count))
+        trials = joblib.Parallel(return_as="generator")(calls)
+        return list(tqdm(trials, total=count, desc=f"Swing-up, {model.method}", unit="trial"))

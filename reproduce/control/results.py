@@ -1,0 +1,61 @@
+"""What the swing-up leaves behind, in memory and as HDF5."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from theano_sysid.data.files import open_hdf5, write_hdf5
+
+from ..tree import read_tree, write_tree
+
+KIND, VERSION = "theano_sysid.control", 1
+SYSTEM, FILE = "cart_pole", "control.h5"
+# Success is within UPRIGHT radians for the last BALANCED_SAMPLES of SAMPLES, on the track.
+SAMPLES, BALANCED_SAMPLES, UPRIGHT = 500, 100, 0.2
+_GLOSSARY = {
+    "horizons": "(horizons,) how many samples ahead the forecasts look",
+    "forecast_loss": "(horizons,) whitened mean squared error on the test records",
+    "succeeded": "(trials,) whether the pole ended upright with the cart on its track",
+    "position": "(trials, samples) the cart's true position in m; NaN after it left the track",
+    "angle": "(trials, samples) the pole's true angle from upright in rad",
+    "force": "(trials, samples) the controller's input in N",
+}
+
+
+@dataclass(frozen=True)
+class Controlled:
+    """One model's forecasts, and the trials under its controller. `method` is as `fit` takes it."""
+
+    method: str
+    model: str
+    fit_seconds: float
+    forecast_loss: np.ndarray
+    succeeded: np.ndarray
+    position: np.ndarray
+    angle: np.ndarray
+    force: np.ndarray
+
+
+@dataclass(frozen=True)
+class ControlResults:
+    """Every model's results. Trial i has seed i; `controller` holds the MPC's arguments as text."""
+
+    dt: float
+    track: float
+    controller: str
+    horizons: np.ndarray
+    noise_floor: float
+    methods: dict[str, Controlled]
+
+    def save(self, path: Path) -> None:
+        with write_hdf5(path, KIND, VERSION) as file:
+            write_tree(file, {"swing_up": asdict(self)}, _GLOSSARY)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with open_hdf5(path, KIND, VERSION, "run `make control` to write it") as file:
+            tree = read_tree(file["swing_up"])
+            methods = {name: Controlled(**part) for name, part in tree.pop("methods").items()}
+            return cls(**tree, methods=methods)
