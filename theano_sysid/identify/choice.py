@@ -4,8 +4,10 @@ import numpy as np
 
 from .contest import Candidate, Contest
 
-# What a later candidate must gain, in the logarithm of the squared error, beyond a standard error.
-_MARGIN = 0.04
+# What a later candidate must gain, in the logarithm of the squared error: this many samples over
+# their number, within bounds. A short record shows few of the conditions that a model will meet,
+# and a network strays further than a linear model in those that it has not seen.
+_MARGIN_SAMPLES, _MARGIN_BOUNDS = 500, (0.05, 0.4)
 _BLOCKS = 8
 
 
@@ -21,11 +23,12 @@ def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, st
         return theirs[: len(ours)] - ours[: len(theirs)]
 
     winner = candidates[0]
+    margin = np.clip(_MARGIN_SAMPLES / contest.data.samples, *_MARGIN_BOUNDS)
     for rival in candidates[1:]:
         gains = advantage(rival, winner)
         # A rival that met fewer folds than the holder cannot show that it wins on the others.
         tested = len(rival.judged) / len(winner.judged)
-        if gains.mean() - gains.std() / np.sqrt(len(gains)) > _MARGIN + max(1 - tested, 0):
+        if gains.mean() > max(margin, gains.std() / np.sqrt(len(gains))) + max(1 - tested, 0):
             winner = rival
     ratios = {
         c.method: np.exp(advantage(winner, c).mean() / 2) for c in candidates if c is not winner

@@ -65,10 +65,20 @@ class Contest:
 
     @cached_property
     def linear(self) -> LinearFit:
-        return self.fit_linear(None if self.request.method == "rnn" else self.request.order)
+        order = None if self.request.method == "rnn" else self.request.order
+        return self._fit_linear(self._last_fifth, order)
 
-    def fit_linear(self, order: int | None, fold: Fold | None = None) -> LinearFit:
-        train, held = (fold.train, fold.held) if fold else self._last_fifth
+    def linear_fit(self, order: int, fold: Fold) -> LinearFit:
+        """A linear model of this order; the chosen one, if the fold is too short or time is up."""
+        if self.watch.stop() or (fold is self.folds[0] and order == self.linear.model.order):
+            return self.linear
+        try:
+            return self._fit_linear(Holdout(fold.train, fold.held), order)
+        except ValueError:
+            return self.linear
+
+    def _fit_linear(self, holdout: Holdout, order: int | None) -> LinearFit:
+        train, held = holdout
         u, y, _ = zip(*held, strict=True)
         return fit_linear(train.u, train.y, u, y, order, self.watch.stop)
 
@@ -90,14 +100,7 @@ class Contest:
     @cached_property
     def linear_fits(self) -> list[LinearFit]:
         """One for each fold, all of one order."""
-
-        def on(fold: Fold) -> LinearFit:
-            try:
-                return self.fit_linear(self.linear.model.order, fold)
-            except ValueError:  # the fold leaves pieces too short for this order
-                return self.linear
-
-        return [self.linear, *on_all_cores(on, self.folds[1:])]
+        return on_all_cores(lambda fold: self.linear_fit(self.linear.model.order, fold), self.folds)
 
 
 class Candidate(NamedTuple):

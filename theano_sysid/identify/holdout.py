@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..training.objective import forecast_period
 from ..training.windows import Trial
 
 FOLDS = 5
@@ -62,17 +63,19 @@ def split(data: Dataset, fold: int = FOLDS - 1) -> Holdout:
 
 
 def trial(held: Sequence[Stretch], horizon: int | None) -> Trial:
-    """Free runs over the held-out samples: whole, or begun again every `horizon` samples."""
-    pieces = [
-        (stretch, start, min(start + (horizon or len(stretch.y)), len(stretch.y)))
-        for stretch in held
-        for start in range(stretch.lead, len(stretch.y), horizon or len(stretch.y))
-    ]
-    steps = max(stretch.lead + end - start for stretch, start, end in pieces)
-    u = np.zeros((len(pieces), steps, held[0].u.shape[1]))
-    fed, target = np.full((2, len(pieces), steps, held[0].y.shape[1]), np.nan)
-    for i, (stretch, start, end) in enumerate(pieces):
-        lead, size = stretch.lead, stretch.lead + end - start
-        u[i, :size] = stretch.u[start - lead : end]
-        fed[i, :lead], target[i, lead:size] = stretch.y[start - lead : start], stretch.y[start:end]
+    """A free run over each stretch, or forecasts of `horizon` steps that cover it between them."""
+    steps = max(len(stretch.y) for stretch in held)
+    shifts = range(0, min(forecast_period(horizon), steps), horizon) if horizon else [0]
+    runs = [(stretch, shift) for stretch in held for shift in shifts]
+    u = np.zeros((len(runs), steps, held[0].u.shape[1]))
+    fed, target = np.full((2, len(runs), steps, held[0].y.shape[1]), np.nan)
+    for i, ((inputs, y, lead), shift) in enumerate(runs):
+        step = np.arange(len(y))[:, None] - lead - shift
+        free = (step >= 0) & (step % forecast_period(horizon) < horizon if horizon else True)
+        rows = i, slice(len(y))
+        u[rows], fed[rows], target[rows] = (
+            inputs,
+            np.where(free, np.nan, y),
+            np.where(free, y, np.nan),
+        )
     return Trial(u, fed, target)

@@ -60,10 +60,11 @@ class Summary:
     def verdicts(self) -> list[str]:
         """A plain warning for each output that the model hardly predicts."""
         scores = zip(self.outputs, self.held_out_rmse, self.mean_rmse, strict=True)
+        advice = "Check that the inputs drive it, and that they vary enough."
         return [
             f"On held-out data the model of {name!r} is "
             f"{'hardly' if ours < mean else 'no'} better than predicting the mean. "
-            "Check that the inputs drive it, and that they vary enough."
+            f"{'Give the fit more time.' if self.stopped else advice}"
             for name, ours, mean in scores
             if ours >= _USELESS * mean
         ]

@@ -54,12 +54,14 @@ class Watch:
         # One BLAS thread: the cores go to candidates, and sums do not depend on their number.
         with self._bar, threadpool_limits(1), ThreadPoolExecutor(1) as pool:
             future = pool.submit(_quietly, work)
+            interrupted = False
             while not future.done():
                 try:
                     wait([future], timeout=0.1)
                 except KeyboardInterrupt:
-                    if self.stopped:
+                    if interrupted:
                         raise
+                    interrupted = True
                     self._stopped.set()
             return future.result()
 

@@ -59,7 +59,7 @@ def descend(errors: Errors, prior: Prior, w: np.ndarray, damping: float) -> Iter
         return Step(moved, squares, _misfit(squares) + penalty, damping)
 
     while True:
-        H, g, cost = _quadratic(errors, prior, w)
+        H, g, cost = quadratic(errors, prior, w)
         if not (np.isfinite(cost) and np.isfinite(H).all()):
             return
         # Halfway between Levenberg's identity and Marquardt's diagonal. The first crawls on slow
@@ -92,7 +92,7 @@ def _penalty(prior: Prior, w: np.ndarray) -> float:
     return float(prior.stiffness @ (w - prior.centre) ** 2 + barrier)
 
 
-def _quadratic(errors: Errors, prior: Prior, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def quadratic(errors: Errors, prior: Prior, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The cost's Hessian and gradient, up to one factor, and the cost."""
     H, g, squares = errors(w, prior.free)
     weight, A, slope = min(squares, _NOISY), w[prior.stable], np.zeros(len(w))

@@ -6,12 +6,19 @@ import numpy as np
 
 from .windows import FED, FREE, RecordTable
 
+_LEAST_FED = 8
+
+
+def forecast_period(horizon: int) -> int:
+    """Forecasts of `horizon` steps begin this often; measurements are fed between them."""
+    return horizon + max(horizon, _LEAST_FED)
+
 
 class Objective(NamedTuple):
     """`warm` unscored measurements, then `length` scored steps.
 
-    These run free, but with a `horizon`, every `horizon` free steps are followed by as many fed
-    ones; 0 feeds them all.
+    These run free; with a `horizon` they are forecasts of that length and fed steps in turn, and
+    with 0 they are all fed.
     """
 
     warm: int
@@ -27,7 +34,7 @@ class Objective(NamedTuple):
         step = np.arange(-self.warm, self.steps)
         free = step >= 0
         if self.horizon is not None:
-            free &= step % max(2 * self.horizon, 1) < self.horizon
+            free &= step % forecast_period(self.horizon) < self.horizon
         # Scoring the end of the warm-up keeps the observer a stable one-step predictor.
         return np.c_[np.where(free, FREE, FED), step >= -self.warm // 3]
 

@@ -11,7 +11,7 @@ from ..compiler.cpu.newton import LeastSquares, NormalEquations
 from ..compiler.layout import FlatWeights
 from ..graphs.loop import Weights
 from ..graphs.losses import window_loop
-from .marquardt import Errors, Prior, descend
+from .marquardt import Errors, Prior, descend, quadratic
 from .objective import Objective
 from .observers import Network, resized
 from .windows import RecordTable
@@ -19,6 +19,7 @@ from .windows import RecordTable
 _STATE_EQUATION = ("A", "B", "b", "V_x")
 _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
 _OBSERVER = ("K", "K_start", "K_h", "W_e")
+_UNWIRED = {"full": (), "state": ("W_u", "V_y", "G"), "output": ("W_u", "V_x")}
 _FRESH_DAMPING = 1e-2
 _PATIENCE, _NEGLIGIBLE = 10, 1e-3
 
@@ -30,8 +31,9 @@ class Form(NamedTuple):
     ----------
     order, hidden
         Its states and units.
-    dynamic
-        Whether units feed the state; if not, the model is linear up to its output.
+    wiring
+        "full"; "state" for units that read and feed the state alone, as friction or a spring
+        does; "output" for a model that is linear up to its sensor.
     gated
         Whether the state gates the units, and the units steer the gain.
     poles
@@ -43,7 +45,7 @@ class Form(NamedTuple):
 
     order: int
     hidden: int
-    dynamic: bool
+    wiring: str
     gated: bool
     poles: str
     caution: float
@@ -59,6 +61,11 @@ class Windows(NamedTuple):
     @property
     def steps(self) -> int:
         return self.starts.shape[1] * self.objective.steps
+
+    @property
+    def samples(self) -> int:
+        """How many different samples the windows cover."""
+        return min(self.steps, int(self.table.lengths.sum()))
 
     def errors(self, network: Network) -> Errors:
         """The mean square over what is scored, for networks of this one's architecture."""
@@ -101,7 +108,7 @@ class Learner:
         if start.weights["B"].any() or not start.architecture.inputs:
             return learner
         spread = {"B": 0.3 * step, "V_x": 0.3 * step / np.sqrt(form.hidden), "G": 0.3}
-        return learner._shaken(spread | ({} if form.dynamic else {"V_y": 0.3}), rng)
+        return learner._shaken(spread | ({"V_y": 0.3} if form.wiring == "output" else {}), rng)
 
     def grown(self, hidden: int, rng: np.random.Generator) -> "Learner":
         """With more units, which feed nothing yet."""
@@ -126,8 +133,7 @@ class Learner:
         ones = {name: np.ones(values.shape) for name, values in self.network.weights.items()}
         room = self.padded.weights["W_x"].shape[::-1]
         used = resized(Network(self.network.architecture, ones), *room).weights
-        unused = [*architecture.fixed]
-        unused += [] if form.dynamic else ["V_x", "W_u"]
+        unused = [*architecture.fixed, *_UNWIRED[form.wiring]]
         unused += [] if form.gated else ["G", "K_h", "W_e"]
         for name in unused:
             used[name][:] = 0
@@ -150,6 +156,21 @@ class Learner:
 
     def trained(self, windows: Windows, iterations: int, stop: Callable[[], bool]) -> "Learner":
         return self._descend(windows.errors(self.padded), self._used(), windows, iterations, stop)
+
+    def leverage(self, windows: Windows, probe: RecordTable) -> float:
+        """How loosely `windows` pin down the outputs on the same windows of `probe`.
+
+        This is the variance of those outputs under the Laplace approximation, in units of the
+        noise variance over the number of samples: near `size` if the probe holds nothing new.
+        """
+        flat = FlatWeights(self.padded.architecture.shapes)
+        prior, w = self._prior(flat, self._used(), windows), flat.pack(self.padded.weights)
+        H = quadratic(windows.errors(self.padded), prior, w)[0]
+        probed = windows._replace(table=probe).errors(self.padded)(w, prior.free).JtJ
+        try:
+            return float(np.nan_to_num(abs(np.linalg.solve(H, probed).trace()), nan=np.inf))
+        except np.linalg.LinAlgError:
+            return np.inf
 
     def with_observer(
         self, problems: Sequence[tuple[float, Windows]], iterations: int, stop: Callable[[], bool]
@@ -176,7 +197,7 @@ class Learner:
         if stop():
             return self
         flat = FlatWeights(self.padded.architecture.shapes)
-        prior = self._prior(flat, used, min(windows.steps, int(windows.table.lengths.sum())))
+        prior = self._prior(flat, used, windows)
         damping = min(max(self.damping, 1e-8) * 10, _FRESH_DAMPING)
         last, costs = None, []
         for last in islice(
@@ -192,9 +213,9 @@ class Learner:
             self, padded=padded, cost=last.cost, mean_square=last.mean_square, damping=last.damping
         )
 
-    def _prior(self, flat: FlatWeights, used: dict[str, np.ndarray], samples: int) -> Prior:
+    def _prior(self, flat: FlatWeights, used: dict[str, np.ndarray], windows: Windows) -> Prior:
         stiffness = {
-            name: (1.0 if name in _UNITS else TUNE["kst"] if name in _OBSERVER else 0.1)
+            name: (1.0 if name in _UNITS else 3.0 if name in _OBSERVER else 0.1)
             / (self.step**2 if name in _STATE_EQUATION else 1)
             for name in flat.shapes
         }
@@ -203,9 +224,6 @@ class Learner:
         return Prior(
             np.flatnonzero(flat.pack(used)),
             flat.pack(self.centre),
-            flat.pack(stiffness) * self.form.caution / samples,
+            flat.pack(stiffness) * self.form.caution / windows.samples,
             flat.unpack(np.arange(flat.size))["A"][bounded, bounded],
         )
-
-
-TUNE = {"kst": 3.0}

@@ -11,7 +11,8 @@ from ...linear import LinearFit
 from ...training.observers import Network
 from ...training.residual import Form, Learner
 from ..watch import on_all_cores
-from .survey import Course, Outcome, Recipe, Survey
+from .course import Course
+from .survey import Outcome, Recipe, Survey
 
 _HIDDEN = 5
 _CAUTIONS = 40.0, 300.0
@@ -84,14 +85,14 @@ def _recipes(survey: Survey) -> list[Recipe]:
     linear, recipes = survey.contest.linear, []
     for caution in _CAUTIONS:
         recipes.append(
-            Recipe(Form(linear.model.order, _HIDDEN, True, True, linear.kind, caution), True)
+            Recipe(Form(linear.model.order, _HIDDEN, "full", True, linear.kind, caution), True)
         )
         for order in survey.plain_orders([1, 2, 3]):
-            for poles in survey.plain_poles(order):
-                recipes.append(Recipe(Form(order, _HIDDEN, True, True, poles, caution), False))
+            for poles in survey.poles(order, from_linear=False):
+                recipes.append(Recipe(Form(order, _HIDDEN, "full", True, poles, caution), False))
     # Linear dynamics under a nonlinear sensor.
     return recipes + [
-        recipe._replace(form=recipe.form._replace(dynamic=False))
+        recipe._replace(form=recipe.form._replace(wiring="output"))
         for recipe in recipes
         if recipe.form.caution == _CAUTIONS[0]
     ]

@@ -1,145 +1,165 @@
 """The search on long records: many starts on a sample of the data, fewer and fewer on more."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ...linear import LinearFit
 from ...training.observers import Network
-from ...training.residual import Form, Learner
+from ...training.residual import Form, Learner, Windows
+from ..contest import Fold
 from ..watch import on_all_cores
-from .survey import Course, Outcome, Recipe, Survey
+from .course import Course
+from .survey import Outcome, Recipe, Survey
 
-_HIDDEN, _GROWN = 12, 24
+_HIDDEN = 12
+_FEW_UNITS = 2, 2, 2, 3, 3, 4, 4
 _CAUTION = 3.0
+_SMALL_ORDER = 8
 _OBSERVER_SAMPLES = 16_000
+_CORRELATION_BLOCK = 1000
 
 
 class _Round(NamedTuple):
-    """How many go on, on how many samples, for how many multiply-adds and iterations each."""
+    """How many take part, on how many samples, with the most multiply-adds and steps for each."""
 
-    entrants: int
+    entrants: int | None
     samples: float
     work: float
     iterations: int
 
 
-_OPENING = _Round(0, 4000, 1.5e10, 40)
-_ROUNDS = _Round(0, 8000, 4e10, 80), _Round(6, 16_000, 1.6e11, 150), _Round(2, 32_000, 4e11, 200)
-_FINAL = _Round(2, np.inf, 8e11, 200)
-_FINISH = _Round(2, np.inf, 5e11, 80)
+_OPENING = _Round(None, 4000, 1.2e10, 30)
+_HEATS = _Round(None, 8000, 3e10, 70)
+_QUARTER_FINAL = _Round(8, 16_000, 1.2e11, 120)
+_SEMI_FINAL = _Round(2, 32_000, 3.5e11, 150)
+_FINAL = _Round(2, np.inf, 7e11, 150)
+_FINISH = _Round(2, np.inf, 4e11, 60)
 
 
 class _Entrant(NamedTuple):
-    learner: Learner
-    curve: tuple[float, ...]
+    """`risk` is the held-out loss plus the variance that the data leave on somewhat new inputs."""
 
-    @property
-    def loss(self) -> float:
-        return self.curve[-1]
+    learner: Learner
+    curve: tuple[float, ...] = ()
+    risk: float = np.inf
 
 
 def race(survey: Survey) -> Outcome:
     contest = survey.contest
     fold, course = contest.folds[0], Course(survey, contest.folds[0].train)
-    length = max(400, 8 * survey.memory)
+    probe, full_length = course.probe(), max(400, 8 * survey.memory)
 
     def run(
-        entrants: Sequence[_Entrant], stage: _Round, length: float, share: float
+        field: Sequence[_Entrant], stage: _Round, length: float, share: float
     ) -> list[_Entrant]:
         def train(entrant: _Entrant) -> _Entrant:
-            learner = _trained(entrant.learner, course, stage, length)
-            contest.watch.advance(share / len(entrants))
-            return _Entrant(learner, (*entrant.curve, fold.loss(learner.padded)))
+            learner, windows = _trained(entrant.learner, course, stage, length)
+            risk = loss = fold.loss(learner.padded)
+            if np.isfinite(loss) and not (stage is _OPENING or contest.horizon or survey.stop()):
+                independent = windows.samples / _correlation_length(fold, learner)
+                risk += learner.mean_square * learner.leverage(windows, probe) / independent
+            contest.watch.advance(share / len(field))
+            return _Entrant(learner, (*entrant.curve, loss), risk)
 
+        if survey.stop() and field[0].curve:
+            return list(field)
         # The largest first, so that no core is left waiting for it.
-        entrants = sorted(entrants, key=lambda entrant: -entrant.learner.size)
-        return sorted(on_all_cores(train, entrants), key=lambda entrant: entrant.loss)
+        by_size = sorted(field, key=lambda entrant: -entrant.learner.size)
+        out = sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
+        if DEBUG:
+            print(
+                [
+                    (*e.learner.form[:5], round(e.curve[-1] ** 0.5, 5), round(e.risk**0.5, 5))
+                    for e in out[:6]
+                ],
+                flush=True,
+            )
+        return out
 
-    entrants = [_Entrant(learner, ()) for learner in _field(survey)]
     # Short windows first: their cost has fewer valleys.
-    entrants = run(entrants, _OPENING, 60, 0.05)
-    entrants = run(entrants, _ROUNDS[0], min(length, 400), 0.15)
-    entrants = run(entrants[: _ROUNDS[1].entrants], _ROUNDS[1], length, 0.2)
-    leaders = entrants[: _ROUNDS[2].entrants]
-    rng = np.random.default_rng([contest.request.seed, 1])
+    field = run([_Entrant(learner) for learner in _starts(survey)], _OPENING, 60, 0.05)
+    field = run(field, _HEATS, min(full_length, 1000), 0.2)
+    field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, full_length, 0.25)
+    leaders, rng = field[: _SEMI_FINAL.entrants], np.random.default_rng([contest.request.seed, 1])
     larger = [e._replace(learner=e.learner.grown(2 * e.learner.form.hidden, rng)) for e in leaders]
-    entrants = run([*leaders, *larger], _ROUNDS[2], length, 0.3)
-    entrants = run(entrants[: _FINAL.entrants], _FINAL, length, 0.3)
+    field = run([*leaders, *larger], _SEMI_FINAL, full_length, 0.25)
+    field = run(field[: _FINAL.entrants], _FINAL, full_length, 0.25)
 
-    learners = on_all_cores(lambda e: course.with_observer(e.learner, _OBSERVER_SAMPLES), entrants)
-    teams = [learners, *([learner] for learner in learners)]
-    team = min(teams, key=lambda team: fold.loss(*(learner.padded for learner in team)))
+    finalists = [e.learner for e in field[: _FINAL.entrants] if e.risk <= 2 * field[0].risk]
+    team = on_all_cores(lambda learner: course.with_observer(learner, _OBSERVER_SAMPLES), finalists)
+    # Two models cost more to run than one, so their mean must be worth it.
+    if not fold.loss(*(learner.padded for learner in team)) < 0.98 * fold.loss(team[0].padded):
+        team = team[:1]
 
     def finish() -> list[Network]:
         whole = Course(survey, contest.data)
 
         def refine(learner: Learner) -> Network:
-            learner = _trained(learner, whole, _FINISH, length)
+            learner, _ = _trained(learner, whole, _FINISH, full_length)
             return whole.with_observer(learner, _OBSERVER_SAMPLES).network
 
         return on_all_cores(refine, team)
 
-    return Outcome(
-        [learner.form for learner in team],
-        [[learner.network for learner in team]],
-        list(entrants[0].curve),
-        finish,
-    )
+    forms, judged = [learner.form for learner in team], [learner.network for learner in team]
+    return Outcome(forms, [judged], list(field[0].curve), finish)
 
 
-def _trained(learner: Learner, course: Course, stage: _Round, length: float) -> Learner:
+import os
+
+DEBUG = os.environ.get("DEBUG")
+
+
+def _trained(
+    learner: Learner, course: Course, stage: _Round, length: float
+) -> tuple[Learner, Windows]:
     windows = course.windows(length, stage.samples)
-    iterations = int(stage.work / learner.work(windows))
-    if iterations < 8:  # a large model: fewer samples, so that it still takes some steps
-        windows = course.windows(
-            length, min(stage.samples, course.samples) * max(iterations, 1) / 8
+    shortfall = stage.work / learner.work(windows) / 8
+    if shortfall < 1:  # a large model: fewer samples, so that it still takes some steps
+        windows = course.windows(length, min(stage.samples, course.samples) * max(shortfall, 0.1))
+    iterations = int(np.clip(stage.work / learner.work(windows), 2, stage.iterations))
+    return learner.trained(windows, iterations, course.survey.stop), windows
+
+
+def _correlation_length(fold: Fold, learner: Learner) -> float:
+    """How many held-out errors are worth one independent one."""
+    errors = np.nan_to_num(fold.predictions(learner.padded) - fold.trial.target)
+    sums = np.add.reduceat(errors, np.arange(0, errors.shape[1], _CORRELATION_BLOCK), axis=1)
+    return max(float(np.sum(sums**2) / max(np.sum(errors**2), 1e-300)), 1.0)
+
+
+def _starts(survey: Survey) -> list[Learner]:
+    """From linear models of the likely orders, with few units and many, and from nothing."""
+    contest = survey.contest
+    least, chosen = survey.linear_order(slack=1.15), contest.linear.model.order
+    orders = [contest.request.order or n for n in (least, least + 1, max(least + 2, chosen))]
+    fits = on_all_cores(lambda order: contest.linear_fit(order, contest.folds[0]), orders)
+    lean = contest.linear_fit(survey.linear_order(slack=3), contest.folds[0])
+
+    recipes: list[tuple[Recipe, LinearFit | None]] = []
+
+    def add(fit: LinearFit | None, order: int, hidden: int, wiring: str, gated: bool) -> None:
+        kinds = survey.poles(order, from_linear=fit is not None)
+        # Each start from nothing comes twice, so both likely kinds get one; others take turns.
+        poles = kinds[len(recipes) % 2 % len(kinds)] if wiring == "full" else kinds[0]
+        recipes.append(
+            (Recipe(Form(order, hidden, wiring, gated, poles, _CAUTION), bool(fit)), fit)
         )
-        iterations = max(int(stage.work / learner.work(windows)), 2)
-    return learner.trained(windows, min(iterations, stage.iterations), course.survey.stop)
 
-
-def _field(survey: Survey) -> list[Learner]:
-    """Starts from linear models of the likely orders, and from nothing."""
-    contest = survey.contest
-    least = survey.linear_orders()[0]
-    orders = [contest.request.order or order for order in (least, least, least + 1, least + 2)]
-    if survey.linear_orders()[-1] > least + 2:
-        orders[-1] = survey.linear_orders()[-1]
-    distinct = sorted(set(orders))
-    fits = dict(zip(distinct, on_all_cores(lambda n: _linear(survey, n), distinct), strict=True))
-
-    recipes = []
-    for i, order in enumerate(orders):
-        for gated in (False, True, False)[: 3 - i // 2]:
-            fit = fits[order]
-            form = Form(fit.model.order, _HIDDEN, True, gated, fit.kind, _CAUTION)
-            recipes.append((Recipe(form, True), fit))
+    for fit, copies in zip(fits, (5, 3, 2), strict=True):
+        for copy in range(copies):
+            add(fit, fit.model.order, _HIDDEN, "full", gated=copy % 3 == 1)
+    for hidden in _FEW_UNITS:
+        add(lean, lean.model.order, hidden, "state", gated=False)
     for order in survey.plain_orders([1, 2, 4]):
-        for poles in survey.plain_poles(order):
-            for gated in (False, True):
-                recipes.append(
-                    (Recipe(Form(order, _HIDDEN, True, gated, poles, _CAUTION), False), None)
-                )
+        for gated in (False, True):
+            add(None, order, _HIDDEN, "full", gated)
 
-    small = max(
-        recipe.form.order
-        for recipe, _ in recipes
-        if recipe.form.order <= 8 or not recipe.from_linear
-    )
-    large = max(recipe.form.order for recipe, _ in recipes)
+    # Two sizes of kernel at most: small models must not pay for the states of large ones.
+    sizes = [recipe.form.order for recipe, _ in recipes]
+    small = max((n for n in sizes if n <= _SMALL_ORDER), default=0)
     return [
-        survey.learner(recipe, fit, (small if recipe.form.order <= small else large, _GROWN), i)
-        for i, (recipe, fit) in enumerate(recipes)
+        survey.learner(recipe, fit, (small if n <= small else max(sizes), 2 * _HIDDEN), i)
+        for i, (n, (recipe, fit)) in enumerate(zip(sizes, recipes, strict=True))
     ]
-
-
-def _linear(survey: Survey, order: int):
-    contest = survey.contest
-    if order != contest.linear.model.order and not survey.stop():
-        try:
-            return contest.fit_linear(order)
-        except ValueError:
-            pass
-    return contest.linear

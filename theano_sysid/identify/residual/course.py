@@ -1,0 +1,84 @@
+"""The least-squares problems that one set of records offers."""
+
+import copy
+
+import numpy as np
+
+from ...data.dataset import Dataset
+from ...linear.limits import subset
+from ...training.objective import Objective
+from ...training.residual import Learner, Windows
+from ...training.windows import RecordTable
+from ..contest import runner
+from ..holdout import warm_up
+from .survey import Survey
+
+_MOST_SAMPLES = 200_000
+_LONGEST_WINDOW = 4000
+# Windows run side by side in a vector register, so multiples of this cost nothing extra.
+_LANES = 8
+_REDRAWN = 0.3
+
+
+class Course:
+    def __init__(self, survey: Survey, data: Dataset) -> None:
+        if data.samples > _MOST_SAMPLES:
+            data = data.with_records(*map(list, subset(data.u, data.y, _MOST_SAMPLES)))
+        self.survey, self.samples = survey, data.samples
+        lengths = np.array([len(y) for y in data.y])
+        self.typical = int(lengths @ lengths / lengths.sum())
+        self.warm = max(min(warm_up(survey.longest), self.typical // 3), 1)
+        self.table = RecordTable(
+            data, min(self.typical, _LONGEST_WINDOW) + 2 * self.warm, "float64"
+        )
+
+    def windows(self, length: float, samples: float = np.inf, least: int = _LANES) -> Windows:
+        """Free runs of up to `length` steps, that score up to `samples` samples in all."""
+        horizon = self.survey.contest.horizon
+        if horizon:
+            # Shorter forecasts stand for shorter runs, in windows long enough to train the gain.
+            horizon, length = max(int(horizon * min(length / 400, 1)), 1), max(200, 4 * horizon)
+        length = min(length, _LONGEST_WINDOW, samples / _LANES, self.typical - self.warm)
+        objective = Objective(self.warm, max(int(length), 1), horizon)
+        return self._covering(objective, least, samples)
+
+    def _covering(self, objective: Objective, least: int, samples: float) -> Windows:
+        most = _LANES * max(int(min(samples, 1e9) / objective.length / _LANES), 1)
+        return Windows(self.table, objective, objective.covering(self.table, least, most))
+
+    def with_observer(self, learner: Learner, samples: float) -> Learner:
+        """Tune the gains to set the state from few measurements or many, and to predict."""
+        long = self.windows(400, samples, 2 * _LANES)
+        brief = long.objective._replace(
+            warm=min(16, self.warm), length=min(200, long.objective.length)
+        )
+        fed = long.objective._replace(horizon=0)
+        problems = [
+            (0.5, long),
+            (0.4, self._covering(brief, 4 * _LANES, samples)),
+            (0.1, self._covering(fed, _LANES, samples)),
+        ]
+        return learner.with_observer(problems, 20, self.survey.stop)
+
+    def probe(self) -> RecordTable:
+        """The table with a part of each input redrawn: the same spectrum, with other phases."""
+        probe, rng = copy.deepcopy(self.table), np.random.default_rng(0)
+        for first, length in zip(probe.firsts, probe.lengths, strict=True):
+            u = probe.rows[first : first + length, : self.survey.contest.data.inputs]
+            spectrum = np.fft.rfft(u, axis=0)
+            redrawn = np.fft.irfft(
+                spectrum * np.exp(2j * np.pi * rng.random(spectrum.shape)), length, 0
+            )
+            u[:] = np.sqrt(1 - _REDRAWN**2) * u + _REDRAWN * redrawn
+        return probe
+
+    def filters_safely(self, learner: Learner) -> bool:
+        """Whether a model that is fed every measurement predicts about as well as in training."""
+        inputs, rows = learner.padded.architecture.inputs, self.table.rows[:50_000]
+        firsts = self.table.firsts[self.table.firsts < len(rows)][:50]
+        run, squares = runner(learner.padded), []
+        for first, length in zip(firsts, self.table.lengths, strict=False):
+            u, y = np.hsplit(rows[first : first + length], [inputs])
+            errors = (run.run(u[None], y[None]).output[0] - y)[self.warm :]
+            squares.append(errors[~np.isnan(y[self.warm :])] ** 2)
+        return bool(np.concatenate(squares).mean() < 4 * learner.mean_square + 1e-3)
