@@ -13,7 +13,9 @@ def write_tree(group: h5py.Group, tree: Mapping[str, Any], glossary: Mapping[str
         if isinstance(value, Mapping):
             write_tree(group.create_group(name, track_order=True), value, glossary)
         elif isinstance(value, np.ndarray):
-            dataset = group.create_dataset(name, data=value, fletcher32=True)
+            dataset = group.create_dataset(
+                name, data=value, fletcher32=True, shuffle=True, compression="gzip"
+            )
             if name in glossary:
                 dataset.attrs["description"] = glossary[name]
         else:

@@ -42,11 +42,13 @@ def run_control(
     problem = Problem(SYSTEM, TITLE, CART_POLE.inputs, CART_POLE.outputs, records)
     (study,) = run_study([problem], replace(settings, records=len(records.train.u)), runner)
 
+    u, y, _ = records.train
+    training = ts.Dataset(list(u), list(y), records.dt, CART_POLE.inputs, CART_POLE.outputs)
     methods, models = {}, {}
     for name, (method, order) in _FITS.items():
         start = time.perf_counter()
         models[name] = model = ts.fit(
-            _dataset(records), method, order, horizon=_FIT_HORIZON, time_limit=5 if quick else None
+            training, method, order, horizon=_FIT_HORIZON, time_limit=5 if quick else None
         )
         seconds = time.perf_counter() - start
         trials = _trials(model, 2 if quick else TRIALS, runner.workers)
@@ -73,11 +75,6 @@ def forecast_losses(model: ts.Model, records: Records) -> np.ndarray:
         )
         losses.append(mean_square(data.test.y[:, first:], data.whitening.outputs(y_hat[:, first:])))
     return np.array(losses)
-
-
-def _dataset(records: Records) -> ts.Dataset:
-    u, y = [*records.train.u, *records.validation.u], [*records.train.y, *records.validation.y]
-    return ts.Dataset(u, y, records.dt, CART_POLE.inputs, CART_POLE.outputs)
 
 
 def _trials(model: ts.Model, count: int, workers: int | None) -> list[Trial]:

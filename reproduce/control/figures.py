@@ -46,7 +46,8 @@ def swing_up_figure(results: ControlResults) -> Figure:
 def _trials(column: list[Axes], found: Controlled, results: ControlResults, colour: str) -> None:
     time, end = np.arange(SAMPLES) * results.dt, SAMPLES * results.dt
     for axes, values in zip(column, (abs(found.angle), found.position, found.force), strict=True):
-        axes.plot(time, values.T, color=colour, alpha=0.2, linewidth=0.5, rasterized=True)
+        if values is not found.force:  # Fifty noisy forces would hide one another.
+            axes.plot(time, values.T, color=colour, alpha=0.2, linewidth=0.5, rasterized=True)
         axes.plot(time, values[0], color=INK, linewidth=0.7)
     angle, position, force = column
     angle.fill_between([time[-BALANCED_SAMPLES], end], 0, UPRIGHT, color="0.85", linewidth=0)

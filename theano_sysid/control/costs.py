@@ -41,9 +41,10 @@ def weight_matrix(weight: Any, what: str, scales: np.ndarray) -> np.ndarray:
 
 
 def input_bounds(bounds: Any, inputs: int) -> tuple[np.ndarray, np.ndarray]:
-    if not np.iterable(bounds) or len(bounds) != 2:
+    sides = list(bounds) if np.iterable(bounds) else []
+    if len(sides) != 2:
         raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
-    low, high = (per_channel(side, "each of the bounds", inputs) for side in bounds)
+    low, high = (per_channel(side, "each of the bounds", inputs) for side in sides)
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError(f"bounds are (low, high), but no input lies from {low} to {high}")
     return low, high

@@ -183,7 +183,7 @@ def _roll_out(
 
 @_compiled
 def _row(table: np.ndarray, t: int) -> int:
-    return np.int64(table.ctypes.data) + t * table.strides[0]
+    return int(np.int64(table.ctypes.data) + t * table.strides[0])
 
 
 @_compiled

@@ -69,7 +69,7 @@ def _split(count: int, samples: int, rng: np.random.Generator) -> Split:
 def _draw(kind: int, rng: np.random.Generator) -> tuple[_Operator, np.ndarray]:
     """An operator and a first state: to swing (0), to swing up (1) or to balance (2)."""
     angle, spread = [(np.pi, [1, 3, 1, 4]), (np.pi, [1, 0.3, 0.3, 0.3]), (0, [1, 0.2, 1, 1])][kind]
-    position, tilt, speed, spin = rng.uniform(-1, 1, 4) * spread
+    position, tilt, speed, spin = rng.uniform(-1, 1, 4) * np.array(spread)
     energy = rng.uniform(-1, 2) if kind == 0 else 1.0
     operator = _Operator(energy, rng.uniform(-1.5, 1.5), catches=kind > 0)
     return operator, state_at(position, angle + tilt, speed, spin)
