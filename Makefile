@@ -23,7 +23,7 @@ DEV := $(VENV)/.installed-dev
 RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
-.PHONY: help reproduce figures data quick extras control inspect benchmark gpu-check test lint clean
+.PHONY: help reproduce figures data quick extras control inspect benchmark accuracy gpu-check test lint clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,6 +51,9 @@ inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
 
 benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only linear")
 	PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed $(ARGS)
+
+accuracy: $(BASE) $(if $(findstring --no-peers,$(ARGS)),,$(PEERS)/.installed) ## Score us and our peers on measured data (DATA=DIR)
+	@PEERS=$(PEERS) $(BIN)/python -m benchmarks.accuracy "$(or $(DATA),data)" $(ARGS)
 
 gpu-check: ## Check and time the CUDA kernels; installs nothing (PYTHON=, JAX_PYTHON=)
 	$(or $(PYTHON),$(wildcard $(BIN)/python),python3) -m benchmarks.gpu_check \
