@@ -11,12 +11,21 @@ if TYPE_CHECKING:
     from .control.mpc import MPC
     from .data.dataset import Dataset
     from .data.read import read
-    from .identify.fit import fit
+    from .identify.fit import PoorFitWarning, fit
     from .identify.model import ExtrapolationWarning, Model
     from .identify.storage import load
 
 __version__ = "0.1.0"
-__all__ = ["MPC", "Dataset", "ExtrapolationWarning", "Model", "fit", "load", "read"]
+__all__ = [
+    "MPC",
+    "Dataset",
+    "ExtrapolationWarning",
+    "Model",
+    "PoorFitWarning",
+    "fit",
+    "load",
+    "read",
+]
 
 # Imported on first use: Aesara, Numba and pandas take over a second, which `--help` must not.
 _HOMES = {
@@ -24,6 +33,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "ExtrapolationWarning": "identify.model",
     "Model": "identify.model",
+    "PoorFitWarning": "identify.fit",
     "fit": "identify.fit",
     "load": "identify.storage",
     "read": "data.read",

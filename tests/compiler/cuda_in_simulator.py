@@ -16,7 +16,7 @@ from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
-from theano_sysid.graphs.updates import ADAM, RMSPROP
+from theano_sysid.graphs.updates import RMSPROP
 from theano_sysid.training.rnn import train_rnns
 from theano_sysid.training.settings import RnnSettings, Run
 from theano_sysid.training.windows import Trial
@@ -125,15 +125,12 @@ def draw(loop, rng, models=2):
     ]
 
 
-def train(backend, loop, rule=RMSPROP, members=slice(None)):
+def train(backend, loop, members=slice(None)):
     """Losses and final weights of two models, after two calls of two updates and of one."""
     rng, batch, steps = np.random.default_rng(0), 5, 3
     tables = [rng.random((12, sum(stream.values()))) for stream in loop.streams]
     tables[0][::3, -1] = np.nan
-    slots = {"pace": dict.fromkeys(loop.shapes, 0.5)} if rule is ADAM else None
-    trainer = trainer_class(backend)(
-        loop, rule, draw(loop, rng)[members], tables, batch, steps, slots
-    )
+    trainer = trainer_class(backend)(loop, RMSPROP, draw(loop, rng)[members], tables, batch, steps)
     losses = [
         trainer.advance(
             rng.integers(13 - steps, size=(2, updates, len(tables), batch))[members],
@@ -156,9 +153,9 @@ def test_windows_train_as_in_aesara(shared_floats):
     assert_close(train("cuda", loop), train("aesara", loop))
 
 
-def test_adam_trains_a_model_with_no_input_fixed_weights_and_a_counter():
+def test_training_a_model_with_no_input_fixed_weights_and_a_counter():
     loop = window_loop(Residual(0, 2, 5, 3, 2), "float32")
-    assert_close(train("cuda", loop, ADAM), train("aesara", loop, ADAM))
+    assert_close(train("cuda", loop), train("aesara", loop))
 
 
 def test_a_model_does_not_depend_on_its_companions():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..graphs.loop import Loop
-from ..graphs.symbolic import aesara, at
+from ..graphs.symbolic import MODE, aesara, at
 from ..graphs.updates import Rule
 from .runner import Runner
 from .trainer import Trainer
@@ -17,9 +17,7 @@ def _function(loop: Loop, more_inputs: list[Any], outputs: list[Any]) -> Any:
         *loop.weights.values(), *loop.sequences.values(), *loop.initial_states,
         *loop.scalars.values(), *more_inputs,
     ]  # fmt: skip
-    # Without a C compiler Aesara's rewrites cost far more time than they save.
-    mode = None if aesara.config.cxx else "FAST_COMPILE"
-    return aesara.function(inputs, outputs, mode=mode, on_unused_input="ignore")
+    return aesara.function(inputs, outputs, mode=MODE, on_unused_input="ignore")
 
 
 @cache

@@ -1,6 +1,6 @@
 """What every back end's trainer offers: many gradient updates a call, for several models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,8 +23,6 @@ class Trainer:
         stream's sequences side by side.
     batch, steps
         The number of windows in an update, and their length.
-    slots
-        Starting values of the rule's slots, weight by weight; zero where not given.
     """
 
     def __init__(
@@ -35,7 +33,6 @@ class Trainer:
         tables: Sequence[np.ndarray],
         batch: int,
         steps: int,
-        slots: Mapping[str, Mapping[str, np.ndarray | float]] | None = None,
     ) -> None:
         self.loop, self.rule, self.batch, self.steps = loop, rule, batch, steps
         self.flat = FlatWeights(loop.shapes)
@@ -44,8 +41,6 @@ class Trainer:
         self.models = len(weights)
         start = np.zeros((self.models, 1 + len(rule.slots), self.flat.size), loop.dtype)
         start[:, 0] = [self.flat.pack(model) for model in weights]
-        for name, values in (slots or {}).items():
-            start[:, 1 + rule.slots.index(name)] = self.flat.pack(values)
         self._prepare(start)
 
     def advance(

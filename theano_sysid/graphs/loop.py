@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .symbolic import Tensor, aesara, at
+from .symbolic import MODE, Tensor, aesara, at
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Weights: TypeAlias = dict[str, np.ndarray]
@@ -79,6 +79,7 @@ def scan(
         outputs_info=[*initial, None],
         non_sequences=list(parameters.values()),
         strict=True,
+        mode=MODE,
         return_list=True,
     )
     *states, output = results

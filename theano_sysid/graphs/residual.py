@@ -19,6 +19,7 @@ class Residual(Architecture):
     A record's first measurements deserve a higher gain than later ones. So the second state
     counts each output's measurements, and `K_start` adds gain along `ramps` lines that fall to
     zero as the counts grow: `fade` holds their slopes, and `spread` gives each its output's error.
+    Where `keep` is 0, not 1, a missing measurement starts the count again.
     """
 
     order: int
@@ -33,12 +34,12 @@ class Residual(Architecture):
             "C": (p, n), "D": (p, m), "V_y": (p, h), "d": (p,),
             "W_x": (h, n), "W_u": (h, m), "c": (h,), "G": (h, n),
             "K_h": (n, h), "W_e": (h, p),
-            "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p),
+            "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p), "keep": (p,),
         }  # fmt: skip
 
     @property
     def fixed(self) -> frozenset[str]:
-        return frozenset({"fade", "spread"})
+        return frozenset({"fade", "spread", "keep"})
 
     @property
     def state_sizes(self) -> tuple[int, ...]:
@@ -53,7 +54,8 @@ class Residual(Architecture):
         error = measured * (y - y_hat)
         early_error = at.maximum(1 - p.fade @ count, 0) * (p.spread @ error)
         correction = p.K @ error + p.K_start @ early_error + p.K_h @ (h * at.tanh(p.W_e @ error))
-        return [p.A @ x + p.B @ u + p.V_x @ h + p.b + correction, count + measured], y_hat
+        x = p.A @ x + p.B @ u + p.V_x @ h + p.b + correction
+        return [x, count * at.maximum(measured, p.keep) + measured], y_hat
 
 
 @dataclass(frozen=True)

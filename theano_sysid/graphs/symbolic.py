@@ -9,7 +9,9 @@ from unittest import mock
 import numpy as np
 
 # No linked BLAS and no C compiler: our kernels need neither. A user's own flags come last and win.
-_FLAGS = ",".join(filter(None, ["blas__ldflags=,cxx=", os.environ.get("AESARA_FLAGS")]))
+_FLAGS = ",".join(
+    filter(None, ["blas__ldflags=,cxx=,floatX=float32", os.environ.get("AESARA_FLAGS")])
+)
 logging.getLogger("aesara.tensor.blas").setLevel(logging.ERROR)
 
 with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings():
@@ -22,6 +24,7 @@ with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings()
     from aesara.tensor.math import Dot, Sum
 
 __all__ = [
+    "MODE",
     "Constant",
     "DimShuffle",
     "Dot",
@@ -36,6 +39,8 @@ __all__ = [
 ]
 
 Tensor: TypeAlias = Any
+# Without a C compiler Aesara's rewrites cost far more time than they save.
+MODE = None if aesara.config.cxx else aesara.compile.Mode(linker="vm", optimizer=None)
 
 
 def number(value: float, like: Tensor) -> Tensor:

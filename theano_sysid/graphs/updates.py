@@ -15,28 +15,13 @@ class Rule(NamedTuple):
     slots: tuple[str, ...]
 
 
-def _moving_average(average: Tensor, value: Tensor, memory: float) -> Tensor:
-    return number(memory, value) * average + number(1 - memory, value) * value
-
-
 def _rmsprop(rate: Tensor, w: Tensor, g: Tensor, square: Tensor) -> States:
     """Tieleman and Hinton (2012): r = 0.9 r + 0.1 g², then w -= rate g / sqrt(r + 1e-6)."""
-    square = _moving_average(square, at.square(g), 0.9)
+    square = number(0.9, g) * square + number(0.1, g) * at.square(g)
     return w - rate * g / at.sqrt(square + number(1e-6, g)), square
 
 
-def _adam(rate: Tensor, w: Tensor, g: Tensor, mean: Tensor, square: Tensor, pace: Tensor) -> States:
-    """Kingma and Ba (2015), with each weight's rate multiplied by its `pace`.
-
-    A rate that starts near zero takes the place of the bias correction.
-    """
-    mean = _moving_average(mean, g, 0.9)
-    square = _moving_average(square, at.square(g), 0.99)
-    return w - rate * pace * mean / at.sqrt(square + number(1e-16, g)), mean, square, pace
-
-
 RMSPROP = Rule(_rmsprop, ("square",))
-ADAM = Rule(_adam, ("mean", "square", "pace"))
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..training.objective import forecast_period
+from ..training.objective import Rhythm
 from ..training.windows import Trial
 
 FOLDS = 5
@@ -25,6 +25,10 @@ class Stretch(NamedTuple):
 class Holdout(NamedTuple):
     train: Dataset
     held: list[Stretch]
+
+
+def longest_record(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    return max(zip(data.u, data.y, strict=True), key=lambda record: len(record[1]))
 
 
 def warm_up(length: int) -> int:
@@ -65,17 +69,14 @@ def split(data: Dataset, fold: int = FOLDS - 1) -> Holdout:
 def trial(held: Sequence[Stretch], horizon: int | None) -> Trial:
     """A free run over each stretch, or forecasts of `horizon` steps that cover it between them."""
     steps = max(len(stretch.y) for stretch in held)
-    shifts = range(0, min(forecast_period(horizon), steps), horizon) if horizon else [0]
+    rhythm = Rhythm.of_forecasts(horizon)
+    shifts = range(0, min(sum(rhythm), steps), rhythm.free)
     runs = [(stretch, shift) for stretch in held for shift in shifts]
     u = np.zeros((len(runs), steps, held[0].u.shape[1]))
     fed, target = np.full((2, len(runs), steps, held[0].y.shape[1]), np.nan)
     for i, ((inputs, y, lead), shift) in enumerate(runs):
-        step = np.arange(len(y))[:, None] - lead - shift
-        free = (step >= 0) & (step % forecast_period(horizon) < horizon if horizon else True)
+        free = rhythm.is_free(np.arange(len(y))[:, None] - lead - shift)
         rows = i, slice(len(y))
-        u[rows], fed[rows], target[rows] = (
-            inputs,
-            np.where(free, np.nan, y),
-            np.where(free, y, np.nan),
-        )
+        u[rows], fed[rows] = inputs, np.where(free, np.nan, y)
+        target[rows] = np.where(free, y, np.nan)
     return Trial(u, fed, target)

@@ -9,7 +9,7 @@ from ..training.settings import RnnSettings, Run
 from .contest import Candidate, Contest
 from .watch import on_all_cores
 
-_CHECKS = 60
+_UPDATES, _CHECKS = 30_000, 60
 
 
 def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
@@ -17,17 +17,15 @@ def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
     fold, request, watch = contest.folds[0], contest.request, contest.watch
     train = fold.train
     longest = max(map(len, train.y))
-    updates = int(
-        RnnSettings.updates * (0.5 if brief else 1) * np.clip(train.samples / 4000, 0.3, 1)
-    )
+    updates = int(_UPDATES * (0.5 if brief else 1) * np.clip(train.samples / 4000, 0.3, 1))
     settings = RnnSettings(
         state=request.order or (32 if train.samples > 4000 and not brief else 16),
         batch=32 if brief else 64,
         rate=2e-3,
         window=int(np.clip(longest // 4, 1, RnnSettings.window)),
         updates=updates,
-        # Short forecasts are what is judged where there is a horizon, so feeding never ends.
-        k=updates / (4 if contest.horizon else 15),
+        # Short forecasts are what is judged where there is a horizon, so feeding goes on longer.
+        k=updates / (10 if contest.horizon else 15),
         validate_every=updates // _CHECKS,
         pretrain_updates=updates // 6,
         pretrain_horizon=int(np.clip(longest // 8, 1, RnnSettings.pretrain_horizon)),

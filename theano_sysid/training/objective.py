@@ -9,34 +9,38 @@ from .windows import FED, FREE, RecordTable
 _LEAST_FED = 8
 
 
-def forecast_period(horizon: int) -> int:
-    """Forecasts of `horizon` steps begin this often; measurements are fed between them."""
-    return horizon + max(horizon, _LEAST_FED)
+class Rhythm(NamedTuple):
+    """So many free steps, then so many that are fed their measurement, over and over."""
+
+    free: int
+    fed: int
+
+    @classmethod
+    def of_forecasts(cls, horizon: int | None) -> "Rhythm":
+        """Forecasts of `horizon` steps; for None, one free run."""
+        return cls(horizon, max(horizon, _LEAST_FED)) if horizon else cls(1, 0)
+
+    def is_free(self, step: np.ndarray) -> np.ndarray:
+        """Steps before 0 are fed."""
+        return (step >= 0) & (step % sum(self) < self.free)
 
 
 class Objective(NamedTuple):
-    """`warm` unscored measurements, then `length` scored steps.
-
-    These run free; with a `horizon` they are forecasts of that length and fed steps in turn, and
-    with 0 they are all fed.
-    """
+    """`warm` measurements that set the state, then `length` scored steps in some rhythm."""
 
     warm: int
     length: int
-    horizon: int | None = None
+    rhythm: Rhythm = Rhythm.of_forecasts(None)
 
     @property
     def steps(self) -> int:
         return self.warm + self.length
 
     def plan(self) -> np.ndarray:
-        """Rows of [coin, scored]. A window that starts at row i has `warm` − i unscored steps."""
+        """Rows of [coin, scored]. A window that starts at row i has a warm-up of `warm` − i."""
         step = np.arange(-self.warm, self.steps)
-        free = step >= 0
-        if self.horizon is not None:
-            free &= step % forecast_period(self.horizon) < self.horizon
         # Scoring the end of the warm-up keeps the observer a stable one-step predictor.
-        return np.c_[np.where(free, FREE, FED), step >= -self.warm // 3]
+        return np.c_[np.where(self.rhythm.is_free(step), FREE, FED), step >= -self.warm // 3]
 
     def covering(self, table: RecordTable, least: int, most: int) -> np.ndarray:
         """Starts, (2, windows), of evenly spread windows that score every sample about equally.

@@ -196,7 +196,7 @@ def _contract(
         )
         add_terms(a, b, range(unroll))
     if length:
-        add_terms(*operands, range(length - length % unroll, length))
+        add_terms(operands[0], operands[1], range(length - length % unroll, length))
 
     totals = [[builder.load(cell) for cell in way] for way in sums]
     while len(totals) > 1:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...linear.limits import subset
-from ...training.objective import Objective
+from ...training.objective import Objective, Rhythm
 from ...training.residual import Learner, Windows
 from ...training.windows import RecordTable
 from ..contest import runner
@@ -18,6 +18,7 @@ _LONGEST_WINDOW = 4000
 # Windows run side by side in a vector register, so multiples of this cost nothing extra.
 _LANES = 8
 _REDRAWN = 0.3
+_GAPS = (0.07, 0), (0.01, 1), (0.01, 4), (0.01, 11)
 
 
 class Course:
@@ -39,7 +40,7 @@ class Course:
             # Shorter forecasts stand for shorter runs, in windows long enough to train the gain.
             horizon, length = max(int(horizon * min(length / 400, 1)), 1), max(200, 4 * horizon)
         length = min(length, _LONGEST_WINDOW, samples / _LANES, self.typical - self.warm)
-        objective = Objective(self.warm, max(int(length), 1), horizon)
+        objective = Objective(self.warm, max(int(length), 1), Rhythm.of_forecasts(horizon))
         return self._covering(objective, least, samples)
 
     def _covering(self, objective: Objective, least: int, samples: float) -> Windows:
@@ -52,12 +53,12 @@ class Course:
         brief = long.objective._replace(
             warm=min(16, self.warm), length=min(200, long.objective.length)
         )
-        fed = long.objective._replace(horizon=0)
-        problems = [
-            (0.5, long),
-            (0.4, self._covering(brief, 4 * _LANES, samples)),
-            (0.1, self._covering(fed, _LANES, samples)),
-        ]
+        problems = [(0.5, long), (0.4, self._covering(brief, 4 * _LANES, samples))]
+        # Feeding every sample, and every few: a gain tuned to the first alone can diverge on gaps.
+        for share, gap in _GAPS:
+            objective = long.objective._replace(rhythm=Rhythm(gap, 1))
+            if not gap or self.survey.contest.horizon is None:
+                problems.append((share, self._covering(objective, _LANES, samples / 4)))
         return learner.with_observer(problems, 20, self.survey.stop)
 
     def probe(self) -> RecordTable:

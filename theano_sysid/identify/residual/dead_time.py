@@ -8,7 +8,9 @@ from ...linear import StateSpace
 from ..contest import Contest
 
 _LAGS = 64
-_QUIET_SHARE = 0.01
+# An impulse response has begun once it reaches this share of its peak; less may be ripple.
+_ONSET = 0.3
+_SPARE_LAGS = 2
 _STATES_SAVED = 3
 
 
@@ -31,10 +33,11 @@ def without_dead_time(contest: Contest) -> tuple[Contest, list[int]]:
 
 
 def _quiet_lags(model: StateSpace) -> list[int]:
-    """For each input, the lags before its impulse response holds any energy to speak of."""
+    """For each input, the lags before its impulse response begins."""
     responses, x = [model.D], model.B
     for _ in range(_LAGS):
         responses.append(model.C @ x)
         x = model.A @ x
-    energy = np.cumsum(np.square(responses).sum(axis=1), axis=0)
-    return np.maximum((energy < _QUIET_SHARE * energy[-1]).sum(axis=0) - 2, 0).tolist()
+    sizes = np.linalg.norm(responses, axis=1)
+    onsets = np.argmax(sizes >= _ONSET * sizes.max(axis=0), axis=0)
+    return np.maximum(onsets - _SPARE_LAGS, 0).tolist()

@@ -46,10 +46,6 @@ def cross_validate(survey: Survey) -> Outcome:
         pending = [(r, k) for r in field for k in range(count) if (r, k) not in teams]
         teams |= zip(pending, on_all_cores(train, pending), strict=True)
         field = sorted(field, key=lambda recipe: loss([recipe], count))[:_SURVIVORS]
-        if DEBUG:
-            print(
-                [(tuple(r.form), r.from_linear, round(loss([r], count) ** 0.5, 3)) for r in field]
-            )
 
     best = loss(field[:1], len(folds))
     chosen = [r for r in field[:_RECIPES_KEPT] if loss([r], len(folds)) <= 2 * best] or field[:1]
@@ -74,11 +70,6 @@ def cross_validate(survey: Survey) -> Outcome:
     curve = [loss(chosen[: i + 1], len(folds)) for i in range(len(chosen))]
     forms = [member.form for recipe in chosen for member in teams[recipe, 0]]
     return Outcome(forms, judged, curve, finish)
-
-
-import os
-
-DEBUG = os.environ.get("DEBUG")
 
 
 def _recipes(survey: Survey) -> list[Recipe]:

@@ -9,6 +9,7 @@ from ...linear import LinearFit
 from ...training.observers import Network
 from ...training.residual import Form, Learner, Windows
 from ..contest import Fold
+from ..linear_candidate import kalman_predictor
 from ..watch import on_all_cores
 from .course import Course
 from .survey import Outcome, Recipe, Survey
@@ -67,20 +68,15 @@ def race(survey: Survey) -> Outcome:
             return list(field)
         # The largest first, so that no core is left waiting for it.
         by_size = sorted(field, key=lambda entrant: -entrant.learner.size)
-        out = sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
-        if DEBUG:
-            print(
-                [
-                    (*e.learner.form[:5], round(e.curve[-1] ** 0.5, 5), round(e.risk**0.5, 5))
-                    for e in out[:6]
-                ],
-                flush=True,
-            )
-        return out
+        return sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
 
     # Short windows first: their cost has fewer valleys.
     field = run([_Entrant(learner) for learner in _starts(survey)], _OPENING, 60, 0.05)
     field = run(field, _HEATS, min(full_length, 1000), 0.2)
+    if _hopeless(survey, field):
+        best = field[0]
+        networks = [best.learner.network]
+        return Outcome([best.learner.form], [networks], list(best.curve), lambda: networks)
     field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, full_length, 0.25)
     leaders, rng = field[: _SEMI_FINAL.entrants], np.random.default_rng([contest.request.seed, 1])
     larger = [e._replace(learner=e.learner.grown(2 * e.learner.form.hidden, rng)) for e in leaders]
@@ -106,9 +102,13 @@ def race(survey: Survey) -> Outcome:
     return Outcome(forms, [judged], list(field[0].curve), finish)
 
 
-import os
-
-DEBUG = os.environ.get("DEBUG")
+def _hopeless(survey: Survey, field: Sequence[_Entrant]) -> bool:
+    """Whether "auto" may drop them all: they fit even their own data no better than linearly."""
+    contest = survey.contest
+    if contest.request.method != "auto" or survey.stop():
+        return False
+    linear = contest.folds[0].loss(kalman_predictor(contest.linear.model, contest.folds[0].train))
+    return all(min(e.curve[-1], e.learner.mean_square) > 0.9 * linear for e in field)
 
 
 def _trained(

@@ -11,6 +11,7 @@ from ...training.observers import Network
 from ...training.residual import Form, Learner
 from ...training.starts import linear_start, plain_start
 from ..contest import Contest, runner
+from ..holdout import longest_record
 
 
 class Outcome(NamedTuple):
@@ -43,9 +44,7 @@ class Survey:
         """The spread of the linear model's output, and of its first and second differences."""
         contest = self.contest
         train = contest.folds[0].train
-        u, y = (
-            x[:20_000] for x in max(zip(train.u, train.y, strict=True), key=lambda r: len(r[1]))
-        )
+        u, y = (signal[:20_000] for signal in longest_record(train))
         network = linear_start(contest.linear.model, train, integrating=False)
         fed = y if contest.horizon else np.where(np.arange(len(y))[:, None] < 20, y, np.nan)
         y_hat = runner(network).run(u[None], fed[None]).output[0, min(20, len(y) // 2) :]

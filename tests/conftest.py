@@ -32,7 +32,7 @@ def random_residual(inputs, outputs, hidden, rng):
     weights["C"] += np.eye(outputs, 3)
     for name in ("B", "W_x", "W_u"):
         weights[name] *= 4
-    weights.update(spread=np.eye(outputs), fade=np.eye(outputs) / 10)
+    weights.update(spread=np.eye(outputs), fade=np.eye(outputs) / 10, keep=np.ones(outputs))
     return Network(architecture, weights)
 
 

@@ -1,0 +1,189 @@
+"""The fused CPU kernels against the same graphs through `aesara.function`."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from theano_sysid.compiler.cpu.bptt import CpuTrainer
+from theano_sysid.compiler.cpu.newton import LeastSquares
+from theano_sysid.compiler.cpu.runner import CpuRunner
+from theano_sysid.compiler.layout import FlatWeights
+from theano_sysid.compiler.lowering import UnsupportedGraph, lower
+from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer
+from theano_sysid.graphs import pretraining
+from theano_sysid.graphs.loop import scan
+from theano_sysid.graphs.losses import prediction_loop, window_loop
+from theano_sysid.graphs.residual import Residual
+from theano_sysid.graphs.rnn import Rnn
+from theano_sysid.graphs.symbolic import at
+from theano_sysid.graphs.updates import RMSPROP
+
+ODD = Rnn(3, 2, 13)
+
+
+def draw(loop, rng):
+    return {
+        name: (0.7 * rng.normal(size=shape) / np.sqrt(max(shape[-1], 4))).astype(loop.dtype)
+        for name, shape in loop.shapes.items()
+    }
+
+
+def tables(loop, rng, rows=60):
+    def column(name, width):
+        values = rng.random((rows, width)) if name == "coin" else rng.normal(size=(rows, width))
+        if name == "y" and loop.state_sizes:
+            values[rng.random(values.shape) < 0.2] = np.nan
+        return values
+
+    return [np.hstack([column(*item) for item in stream.items()]) for stream in loop.streams]
+
+
+def assert_trainers_agree(loop, batch, steps, seed=0, updates=3):
+    rng = np.random.default_rng(seed)
+    start, data = [draw(loop, rng), draw(loop, rng)], tables(loop, rng)
+    starts = rng.integers(60 - steps + 1, size=(2, updates, len(data), batch))
+    carry = rng.random((2, updates, batch)) < 0.7
+    results = []
+    for kind in CpuTrainer, AesaraTrainer:
+        trainer = kind(loop, RMSPROP, start, data, batch, steps)
+        losses = [
+            trainer.advance(starts[:, part], carry[:, part], rate=1e-3, epsilon=0.6)
+            for part in (slice(1), slice(1, None))
+        ]
+        moves = [
+            trainer.flat.pack(after) - trainer.flat.pack(before)
+            for after, before in zip(trainer.weights(), start, strict=True)
+        ]
+        results.append((np.hstack(losses), np.array(moves)))
+    (losses, moves), (expected_losses, expected_moves) = results
+    np.testing.assert_allclose(losses, expected_losses, rtol=2e-5)
+    assert np.abs(expected_moves).max() > 1e-3
+    np.testing.assert_allclose(moves, expected_moves, atol=2e-6)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(batch=st.integers(1, 70), steps=st.integers(1, 13), seed=st.integers(0, 99))
+def test_training_at_any_batch_and_window(batch, steps, seed):
+    assert_trainers_agree(window_loop(ODD, "float32"), batch, steps, seed)
+
+
+@pytest.mark.parametrize("rnn", [Rnn(1, 1, 32), Rnn(0, 1, 1), Rnn(2, 9, 37)])
+def test_training_at_other_sizes(rnn):
+    assert_trainers_agree(window_loop(rnn, "float32"), 64, 50 if rnn.state == 32 else 4)
+
+
+def test_pretraining():
+    coder = pretraining.Autoencoder(ODD, 2, causal=True)
+    for loop in pretraining.representation_loop(coder), pretraining.dynamics_loop(ODD):
+        assert_trainers_agree(loop, 19, 1)
+
+
+def test_gradients_themselves():
+    """RMSprop hides a gradient's size; a plain step shows it."""
+    descent = RMSPROP._replace(step=lambda rate, w, g: [w - rate * g], slots=())
+    loop, rng = window_loop(ODD, "float32"), np.random.default_rng(0)
+    w, data, starts = draw(loop, rng), tables(loop, rng), rng.integers(10, size=(1, 1, 2, 21))
+    gradients = []
+    for kind in CpuTrainer, AesaraTrainer:
+        trainer = kind(loop, descent, [w], data, 21, 50)
+        trainer.advance(starts, False, rate=1.0, epsilon=0.5)
+        gradients.append(trainer.flat.pack(w) - trainer.flat.pack(trainer.weights()[0]))
+    assert np.linalg.norm(gradients[0] - gradients[1]) < 1e-5 * np.linalg.norm(gradients[1])
+
+
+@pytest.mark.parametrize(
+    ("model", "dtype"),
+    [
+        (ODD, "float32"),
+        (Rnn(1, 1, 150), "float32"),
+        (Residual(2, 3, 5, 9, 6), "float64"),
+        (Residual(0, 1, 2, 0, 3), "float64"),
+    ],
+)
+def test_prediction(model, dtype):
+    loop, rng = prediction_loop(model, dtype), np.random.default_rng(1)
+    w = draw(loop, rng)
+    u, y = np.split(tables(loop, rng)[0].reshape(3, 20, -1), [model.inputs], axis=2)
+    states = rng.random((3, sum(model.state_sizes)))
+    found, expected = (
+        kind(loop, w).run(u, y, states=states, keep_path=True) for kind in (CpuRunner, AesaraRunner)
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_tanh_is_accurate_and_passes_nan_on(dtype):
+    loop = scan(lambda p, _, x: ([], at.tanh(x)), dtype=dtype, shapes={}, streams=[{"x": 1}])
+    x = np.r_[np.linspace(-25, 25, 20001), np.geomspace(1e-30, 1, 99), np.inf, -np.inf, np.nan]
+    x = x.astype(dtype)
+    found = CpuRunner(loop, {}).run(x[None, :, None]).output.ravel()
+    np.testing.assert_allclose(found, np.tanh(x.astype(float)), rtol=4 * np.finfo(dtype).eps)
+
+
+def test_normal_equations_against_finite_differences():
+    model, rng, steps = Residual(2, 2, 3, 5, 4), np.random.default_rng(2), 37
+    loop, flat = window_loop(model, "float64", squared=False), FlatWeights(model.shapes)
+    w, table = flat.pack(draw(loop, rng)) / 2, tables(loop, rng)[0]
+    rows = rng.integers(20, size=11)
+    plan = np.c_[np.arange(steps) >= 10, np.ones(steps)]
+    u, y = np.split(table[rows[:, None] + np.arange(steps)], [2], axis=2)
+    fed = np.where(plan[:, :1] == 0, y, np.nan)
+
+    def errors(w):
+        y_hat = CpuRunner(prediction_loop(model, "float64"), flat.unpack(w)).run(u, fed).output
+        return np.nan_to_num(y_hat - y).ravel()
+
+    sums = LeastSquares(loop, [table, plan], np.stack([rows, 0 * rows]), steps, epsilon=0.5)
+    trainable = np.arange(flat.slices["fade"].start)
+    for free in trainable, trainable[::3]:
+        J = np.array([(errors(w + d) - errors(w - d)) / 2e-6 for d in 1e-6 * np.eye(len(w))[free]])
+        JtJ, Jtr, rtr = sums(w, free)
+        np.testing.assert_allclose(JtJ, J @ J.T, atol=1e-5)
+        np.testing.assert_allclose(Jtr, J @ errors(w), atol=1e-5)
+        assert rtr == pytest.approx(errors(w) @ errors(w))
+
+
+def test_denormals_are_flushed_inside_a_kernel_alone():
+    loop = scan(lambda p, _, x: ([], x * x), dtype="float32", shapes={}, streams=[{"x": 1}])
+    small = np.full((1, 1, 1), 1e-20, "f4")
+    found = CpuRunner(loop, {}).run(small).output
+    assert (small * small).item() > 0
+    assert found.item() == 0 or os.uname().machine != "x86_64"
+
+
+def test_an_unknown_operation_is_refused_by_name():
+    loop = scan(lambda p, _, x: ([], at.sin(x)), dtype="float32", shapes={}, streams=[{"x": 2}])
+    with pytest.raises(UnsupportedGraph, match="sin"):
+        lower(loop)
+
+
+def test_a_window_outside_its_table_is_refused():
+    loop, rng = window_loop(ODD, "float32"), np.random.default_rng(0)
+    trainer = CpuTrainer(loop, RMSPROP, [draw(loop, rng)], tables(loop, rng), 1, 10)
+    with pytest.raises(ValueError, match="leaves its table"):
+        trainer.advance(np.full((1, 1, 2, 1), 51), False, rate=0, epsilon=0)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86")
+def test_a_host_with_avx2_alone():
+    host = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    chosen = "gradients_themselves or normal_equations or tanh"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        __file__,
+        "-k",
+        chosen,
+    ]
+    run = subprocess.run(command, env=os.environ | host, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
