@@ -58,8 +58,8 @@ def _swing_up(control: ControlResults) -> list[str]:
         for name, m in control.methods.items()
     ]
     caption = (
-        "Every trial, with the first in black; the force is the first's. To succeed, the angle must "
-        "end inside the grey box. A trial stops when the cart crosses a dashed line."
+        "Every trial, with the first in black; the force is the first's. To succeed, the angle "
+        "must end inside the grey box. A trial stops when the cart crosses a dashed line."
     )
     return [
         "## Swing-up (beyond the paper)",

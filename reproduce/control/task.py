@@ -19,7 +19,8 @@ CONTROLLER: dict[str, Any] = {
     "terminal_weight": (3.0, 10.0, 10.0),
     "input_weight": 0.003,
     "change_weight": 0.01,
-    "disturbance_rate": 0.0,
+    # Its Kalman filter also holds a learned observer steady on runs longer than the records.
+    "disturbance_rate": 0.02,
     "tolerance": 1e-4,
     "max_iterations": 10,
 }
