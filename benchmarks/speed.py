@@ -5,11 +5,18 @@ import re
 import sys
 from pathlib import Path
 
-from .cases import free_run, interface, kernels, linear, training
+from .cases import control, free_run, interface, kernels, linear, training
 from .harness import ROOT, BenchmarkError, use_one_core
 from .rows import Figure, Ratio, write_csv
 
-CASES = {**training.CASES, **free_run.CASES, **linear.CASES, **kernels.CASES, **interface.CASES}
+CASES = {
+    **training.CASES,
+    **free_run.CASES,
+    **linear.CASES,
+    **kernels.CASES,
+    **interface.CASES,
+    **control.CASES,
+}
 
 
 def main() -> None:
