@@ -1,6 +1,6 @@
 """One residual model in training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from ..compiler.cpu.newton import LeastSquares, NormalEquations
 from ..compiler.layout import FlatWeights
 from ..graphs.loop import Weights
 from ..graphs.losses import window_loop
+from ..linear.poles import Kind
 from .marquardt import Errors, Prior, descend, quadratic
 from .objective import Objective
 from .observers import Network, resized
@@ -41,14 +42,18 @@ class Form(NamedTuple):
         feeds only the output; "unstable" leaves A alone.
     caution
         The stiffness of the prior, in samples.
+    sharpness
+        How steep the units start. Training seldom turns a soft unit into a switch, such as dry
+        friction needs.
     """
 
     order: int
     hidden: int
     wiring: str
     gated: bool
-    poles: str
+    poles: Kind
     caution: float
+    sharpness: float = 1.0
 
 
 class Windows(NamedTuple):
@@ -75,7 +80,7 @@ class Windows(NamedTuple):
         rows, planned = self.starts[..., None] + np.arange(steps)
         measured = ~np.isnan(self.table.rows[rows, network.architecture.inputs :])
         count = max((measured.sum(-1) * plan[planned, 1]).sum(), 1)
-        return lambda w, free: NormalEquations(*(total / count for total in sums(w, free)))
+        return lambda w, free: NormalEquations._make(np.divide(s, count) for s in sums(w, free))
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ class Learner:
 
     def grown(self, hidden: int, rng: np.random.Generator) -> "Learner":
         """With more units, which feed nothing yet."""
-        spread = 1 / np.sqrt(self.form.order + self.padded.architecture.inputs)
+        spread = self.form.sharpness / np.sqrt(self.form.order + self.padded.architecture.inputs)
         larger = replace(self, form=self.form._replace(hidden=hidden), damping=_FRESH_DAMPING)
         return larger._shaken({"W_x": spread, "W_u": spread, "c": 0.5, "W_e": 1.0}, rng)
 
@@ -154,8 +159,13 @@ class Learner:
         a_step = outputs * free**2 / 2 + 1.5 * free * rows * (order + 2) + 16 * hidden * rows * rows
         return windows.steps * a_step + free**3 + 2e7
 
-    def trained(self, windows: Windows, iterations: int, stop: Callable[[], bool]) -> "Learner":
-        return self._descend(windows.errors(self.padded), self._used(), windows, iterations, stop)
+    def training(
+        self, windows: Windows, iterations: int, stop: Callable[[], bool]
+    ) -> list["Learner"]:
+        """This learner, then what each iteration makes of it."""
+        return list(
+            self._descend(windows.errors(self.padded), self._used(), windows, iterations, stop)
+        )
 
     def leverage(self, windows: Windows, probe: RecordTable) -> float:
         """How loosely `windows` pin down the outputs on the same windows of `probe`.
@@ -187,38 +197,34 @@ class Learner:
             return NormalEquations._make(np.tensordot(shares, total, 1) for total in totals)
 
         used = {name: mask & (name in _OBSERVER) for name, mask in self._used().items()}
-        tuned = self._descend(errors, used, problems[0][1], iterations, stop)
+        *_, tuned = self._descend(errors, used, problems[0][1], iterations, stop)
         return replace(self, padded=tuned.padded)
 
     def _descend(
         self, errors: Errors, used: dict[str, np.ndarray], windows: Windows, iterations: int,
         stop: Callable[[], bool],
-    ) -> "Learner":  # fmt: skip
-        if stop():
-            return self
-        flat = FlatWeights(self.padded.architecture.shapes)
-        prior = self._prior(flat, used, windows)
+    ) -> Iterator["Learner"]:  # fmt: skip
+        """This learner, then what each iteration makes of it, until progress is negligible."""
+        yield self
+        architecture, costs = self.padded.architecture, list[float]()
+        flat = FlatWeights(architecture.shapes)
         damping = min(max(self.damping, 1e-8) * 10, _FRESH_DAMPING)
-        last, costs = None, []
-        for last in islice(
-            descend(errors, prior, flat.pack(self.padded.weights), damping), iterations
-        ):
-            costs.append(last.cost)
-            if stop() or (len(costs) > _PATIENCE and costs[-_PATIENCE] - last.cost < _NEGLIGIBLE):
-                break
-        if last is None:
-            return self
-        padded = Network(self.padded.architecture, flat.unpack(last.weights))
-        return replace(
-            self, padded=padded, cost=last.cost, mean_square=last.mean_square, damping=last.damping
-        )
+        start, prior = flat.pack(self.padded.weights), self._prior(flat, used, windows)
+        for step in islice(descend(errors, prior, start, damping), 0 if stop() else iterations):
+            yield replace(
+                self, padded=Network(architecture, flat.unpack(step.weights)), cost=step.cost,
+                mean_square=step.mean_square, damping=step.damping,
+            )  # fmt: skip
+            costs.append(step.cost)
+            if stop() or (len(costs) > _PATIENCE and costs[-_PATIENCE] - step.cost < _NEGLIGIBLE):
+                return
 
     def _prior(self, flat: FlatWeights, used: dict[str, np.ndarray], windows: Windows) -> Prior:
-        stiffness = {
-            name: (1.0 if name in _UNITS else 3.0 if name in _OBSERVER else 0.1)
-            / (self.step**2 if name in _STATE_EQUATION else 1)
-            for name in flat.shapes
-        }
+        # The rate under an integrator is seen only in small differences, which takes high gains.
+        gain = 3 * (self.step**2 if self.form.poles == "integrating" else 1)
+        stiffness = dict.fromkeys(flat.shapes, 0.1) | dict.fromkeys(_UNITS, 1.0)
+        stiffness |= dict.fromkeys(_OBSERVER, gain)
+        stiffness |= {name: stiffness[name] / self.step**2 for name in _STATE_EQUATION}
         order = self.form.order
         bounded = slice({"stable": 0, "integrating": 1, "unstable": order}[self.form.poles], order)
         return Prior(

@@ -6,13 +6,13 @@ from ...training.observers import Network, averaged, delayed
 from ..contest import Candidate, Contest
 from .dead_time import without_dead_time
 from .folds import cross_validate
-from .race import race
+from .race import eliminate
 from .survey import Survey
 
 
 def residual_candidate(contest: Contest) -> Candidate:
     shifted, delays = without_dead_time(contest)
-    search = cross_validate if len(shifted.folds) > 1 else race
+    search = cross_validate if len(shifted.folds) > 1 else eliminate
     forms, judged, curve, finish = search(Survey(shifted))
 
     def assembled(members: list[Network]) -> Network:

@@ -14,7 +14,7 @@ from ..holdout import warm_up
 from .survey import Survey
 
 _MOST_SAMPLES = 200_000
-_LONGEST_WINDOW = 4000
+_LONGEST_WINDOW = 20_000
 # Windows run side by side in a vector register, so multiples of this cost nothing extra.
 _LANES = 8
 _REDRAWN = 0.3
@@ -59,7 +59,7 @@ class Course:
             objective = long.objective._replace(rhythm=Rhythm(gap, 1))
             if not gap or self.survey.contest.horizon is None:
                 problems.append((share, self._covering(objective, _LANES, samples / 4)))
-        return learner.with_observer(problems, 20, self.survey.stop)
+        return learner.with_observer(problems, 30, self.survey.stop)
 
     def probe(self) -> RecordTable:
         """The table with a part of each input redrawn: the same spectrum, with other phases."""

@@ -4,6 +4,7 @@ Few samples leave many models equally good on them, so single fits scatter; thei
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ...training.observers import Network
 from ...training.residual import Form, Learner
 from ..watch import on_all_cores
 from .course import Course
-from .survey import Outcome, Recipe, Survey
+from .survey import Outcome, Survey
 
 _HIDDEN = 5
 _CAUTIONS = 40.0, 300.0
@@ -21,6 +22,13 @@ _MEMBERS = 3
 _STARTS, _FINAL_STARTS = 8, 24
 _ITERATIONS = 20, 40
 _WORK = 2.5e10
+
+
+class Recipe(NamedTuple):
+    """A form, and whether it starts from the linear model or from nothing."""
+
+    form: Form
+    from_linear: bool
 
 
 def cross_validate(survey: Survey) -> Outcome:
@@ -37,9 +45,11 @@ def cross_validate(survey: Survey) -> Outcome:
         return team
 
     def loss(chosen: Sequence[Recipe], count: int) -> float:
-        """The geometric mean over folds: a fifth that holds a unique event must not decide alone."""
+        """The geometric mean over folds: a fifth with a unique event must not decide alone."""
         members = [[m.padded for recipe in chosen for m in teams[recipe, k]] for k in range(count)]
-        return float(np.exp(np.mean(np.log([f.loss(*m) for f, m in zip(folds, members)]))))
+        return float(
+            np.exp(np.mean(np.log([f.loss(*m) for f, m in zip(folds, members, strict=False)])))
+        )
 
     field = recipes
     for count in (min(_FIRST_FOLDS, len(folds)), len(folds)):
@@ -79,7 +89,7 @@ def _recipes(survey: Survey) -> list[Recipe]:
             Recipe(Form(linear.model.order, _HIDDEN, "full", True, linear.kind, caution), True)
         )
         for order in survey.plain_orders([1, 2, 3]):
-            for poles in survey.poles(order, from_linear=False):
+            for poles in survey.poles(order, None):
                 recipes.append(Recipe(Form(order, _HIDDEN, "full", True, poles, caution), False))
     # Linear dynamics under a nonlinear sensor.
     return recipes + [
@@ -93,22 +103,21 @@ def _team(
     recipe: Recipe, course: Course, linear: LinearFit, starts: int, *seed: int
 ) -> list[Learner]:
     """The best few of several starts, by their cost on the training data alone."""
-    survey = course.survey
-    form = recipe.form
+    survey, form, origin = course.survey, recipe.form, None
     if recipe.from_linear:
-        recipe = recipe._replace(form=form._replace(order=linear.model.order))
-    room = max(recipe.form.order, *survey.plain_orders([3])), _HIDDEN
+        form, origin = form._replace(order=linear.model.order), linear
+    room = max(form.order, *survey.plain_orders([3])), _HIDDEN
     length = np.clip(30 / survey.step(form), 100, 250)
     short, long = course.windows(length / 2, least=14), course.windows(length, least=14)
-    first = survey.learner(recipe, linear, room, *seed, 0)
+    first = survey.learner(form, origin, room, *seed, 0)
     affordable = _WORK / (first.work(long) * sum(_ITERATIONS))
     starts = int(np.clip(affordable, 1, _STARTS) * starts / _STARTS)
     brief, full = (max(int(count * min(affordable, 1)), 3) for count in _ITERATIONS)
 
-    learners = [first, *(survey.learner(recipe, linear, room, *seed, i) for i in range(1, starts))]
+    learners = [first, *(survey.learner(form, origin, room, *seed, i) for i in range(1, starts))]
     learners = sorted(
-        (m.trained(short, brief, survey.stop) for m in learners), key=lambda m: m.cost
+        (m.training(short, brief, survey.stop)[-1] for m in learners), key=lambda m: m.cost
     )
     kept = learners[: max(starts // 2, _MEMBERS)]
-    learners = sorted((m.trained(long, full, survey.stop) for m in kept), key=lambda m: m.cost)
+    learners = sorted((m.training(long, full, survey.stop)[-1] for m in kept), key=lambda m: m.cost)
     return ([m for m in learners if course.filters_safely(m)] or learners[:1])[:_MEMBERS]

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...linear import LinearFit
 from ...training.observers import Network
-from ...training.residual import Form, Learner, Windows
+from ...training.residual import Learner, Windows
 from ..contest import Fold
+from ..holdout import Holdout, Stretch, longest_record
 from ..linear_candidate import kalman_predictor
 from ..watch import on_all_cores
 from .course import Course
-from .survey import Outcome, Recipe, Survey
+from .line_up import line_up
+from .survey import Outcome, Survey
 
-_HIDDEN = 12
-_FEW_UNITS = 2, 2, 2, 3, 3, 4, 4
-_CAUTION = 3.0
-_SMALL_ORDER = 8
+_LONG_RUN = 4000
+_CHECK_EVERY = 8
 _OBSERVER_SAMPLES = 16_000
+_JUDGED_SAMPLES = 100_000
 _CORRELATION_BLOCK = 1000
 
 
@@ -47,16 +47,16 @@ class _Entrant(NamedTuple):
     risk: float = np.inf
 
 
-def race(survey: Survey) -> Outcome:
+def eliminate(survey: Survey) -> Outcome:
     contest = survey.contest
     fold, course = contest.folds[0], Course(survey, contest.folds[0].train)
-    probe, full_length = course.probe(), max(400, 8 * survey.memory)
+    probe = course.probe()
 
     def run(
         field: Sequence[_Entrant], stage: _Round, length: float, share: float
     ) -> list[_Entrant]:
         def train(entrant: _Entrant) -> _Entrant:
-            learner, windows = _trained(entrant.learner, course, stage, length)
+            learner, windows = _trained(entrant.learner, course, stage, length, fold)
             risk = loss = fold.loss(learner.padded)
             if np.isfinite(loss) and not (stage is _OPENING or contest.horizon or survey.stop()):
                 independent = windows.samples / _correlation_length(fold, learner)
@@ -71,17 +71,17 @@ def race(survey: Survey) -> Outcome:
         return sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
 
     # Short windows first: their cost has fewer valleys.
-    field = run([_Entrant(learner) for learner in _starts(survey)], _OPENING, 60, 0.05)
-    field = run(field, _HEATS, min(full_length, 1000), 0.2)
+    field = run([_Entrant(learner) for learner in line_up(survey)], _OPENING, 60, 0.05)
+    field = run(field, _HEATS, 500, 0.2)
     if _hopeless(survey, field):
         best = field[0]
         networks = [best.learner.network]
         return Outcome([best.learner.form], [networks], list(best.curve), lambda: networks)
-    field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, full_length, 0.25)
+    field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, _LONG_RUN, 0.25)
     leaders, rng = field[: _SEMI_FINAL.entrants], np.random.default_rng([contest.request.seed, 1])
     larger = [e._replace(learner=e.learner.grown(2 * e.learner.form.hidden, rng)) for e in leaders]
-    field = run([*leaders, *larger], _SEMI_FINAL, full_length, 0.25)
-    field = run(field[: _FINAL.entrants], _FINAL, full_length, 0.25)
+    field = run([*leaders, *larger], _SEMI_FINAL, _LONG_RUN, 0.25)
+    field = run(field[: _FINAL.entrants], _FINAL, _LONG_RUN, 0.25)
 
     finalists = [e.learner for e in field[: _FINAL.entrants] if e.risk <= 2 * field[0].risk]
     team = on_all_cores(lambda learner: course.with_observer(learner, _OBSERVER_SAMPLES), finalists)
@@ -91,9 +91,14 @@ def race(survey: Survey) -> Outcome:
 
     def finish() -> list[Network]:
         whole = Course(survey, contest.data)
+        u, y = (signal[:_JUDGED_SAMPLES] for signal in longest_record(contest.data))
+        everything = Fold(Holdout(contest.data, [Stretch(u, y, whole.warm)]), contest.horizon)
 
         def refine(learner: Learner) -> Network:
-            learner, _ = _trained(learner, whole, _FINISH, full_length)
+            # An integrator's drift shows only in runs about as long as the record.
+            drifts = learner.form.poles == "integrating"
+            length = max(0.7 * whole.typical, _LONG_RUN) if drifts else _LONG_RUN
+            learner, _ = _trained(learner, whole, _FINISH, length, everything)
             return whole.with_observer(learner, _OBSERVER_SAMPLES).network
 
         return on_all_cores(refine, team)
@@ -112,14 +117,29 @@ def _hopeless(survey: Survey, field: Sequence[_Entrant]) -> bool:
 
 
 def _trained(
-    learner: Learner, course: Course, stage: _Round, length: float
+    learner: Learner, course: Course, stage: _Round, length: float, fold: Fold
 ) -> tuple[Learner, Windows]:
     windows = course.windows(length, stage.samples)
     shortfall = stage.work / learner.work(windows) / 8
     if shortfall < 1:  # a large model: fewer samples, so that it still takes some steps
         windows = course.windows(length, min(stage.samples, course.samples) * max(shortfall, 0.1))
     iterations = int(np.clip(stage.work / learner.work(windows), 2, stage.iterations))
-    return learner.trained(windows, iterations, course.survey.stop), windows
+    states = learner.training(windows, iterations, course.survey.stop)
+    return (states[-1] if stage is _OPENING else _last_sound(states, fold)), windows
+
+
+def _last_sound(states: Sequence[Learner], fold: Fold) -> Learner:
+    """The last state whose held-out loss is the best, up to chance.
+
+    Weights that have only noise left to fit can wreck runs that are longer than the windows.
+    """
+    checked = [*states[:-1:_CHECK_EVERY], states[-1]]
+    losses = np.array([fold.loss(state.padded) for state in checked])
+    if not np.isfinite(losses.min()):
+        return states[-1]
+    scored = np.count_nonzero(~np.isnan(fold.trial.target))
+    spread = np.sqrt(2 * _correlation_length(fold, checked[losses.argmin()]) / scored)
+    return checked[np.flatnonzero(losses <= losses.min() * np.exp(2 * spread))[-1]]
 
 
 def _correlation_length(fold: Fold, learner: Learner) -> float:
@@ -127,39 +147,3 @@ def _correlation_length(fold: Fold, learner: Learner) -> float:
     errors = np.nan_to_num(fold.predictions(learner.padded) - fold.trial.target)
     sums = np.add.reduceat(errors, np.arange(0, errors.shape[1], _CORRELATION_BLOCK), axis=1)
     return max(float(np.sum(sums**2) / max(np.sum(errors**2), 1e-300)), 1.0)
-
-
-def _starts(survey: Survey) -> list[Learner]:
-    """From linear models of the likely orders, with few units and many, and from nothing."""
-    contest = survey.contest
-    least, chosen = survey.linear_order(slack=1.15), contest.linear.model.order
-    orders = [contest.request.order or n for n in (least, least + 1, max(least + 2, chosen))]
-    fits = on_all_cores(lambda order: contest.linear_fit(order, contest.folds[0]), orders)
-    lean = contest.linear_fit(survey.linear_order(slack=3), contest.folds[0])
-
-    recipes: list[tuple[Recipe, LinearFit | None]] = []
-
-    def add(fit: LinearFit | None, order: int, hidden: int, wiring: str, gated: bool) -> None:
-        kinds = survey.poles(order, from_linear=fit is not None)
-        # Each start from nothing comes twice, so both likely kinds get one; others take turns.
-        poles = kinds[len(recipes) % 2 % len(kinds)] if wiring == "full" else kinds[0]
-        recipes.append(
-            (Recipe(Form(order, hidden, wiring, gated, poles, _CAUTION), bool(fit)), fit)
-        )
-
-    for fit, copies in zip(fits, (5, 3, 2), strict=True):
-        for copy in range(copies):
-            add(fit, fit.model.order, _HIDDEN, "full", gated=copy % 3 == 1)
-    for hidden in _FEW_UNITS:
-        add(lean, lean.model.order, hidden, "state", gated=False)
-    for order in survey.plain_orders([1, 2, 4]):
-        for gated in (False, True):
-            add(None, order, _HIDDEN, "full", gated)
-
-    # Two sizes of kernel at most: small models must not pay for the states of large ones.
-    sizes = [recipe.form.order for recipe, _ in recipes]
-    small = max((n for n in sizes if n <= _SMALL_ORDER), default=0)
-    return [
-        survey.learner(recipe, fit, (small if n <= small else max(sizes), 2 * _HIDDEN), i)
-        for i, (n, (recipe, fit)) in enumerate(zip(sizes, recipes, strict=True))
-    ]

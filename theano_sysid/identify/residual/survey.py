@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...linear import LinearFit
-from ...linear.poles import PoleRule
+from ...linear.poles import Kind, PoleRule, spectral_radius
 from ...training.observers import Network
 from ...training.residual import Form, Learner
 from ...training.starts import linear_start, plain_start
@@ -23,21 +23,13 @@ class Outcome(NamedTuple):
     finish: Callable[[], list[Network]]
 
 
-class Recipe(NamedTuple):
-    """A form, and whether it starts from the linear model of its order or from nothing."""
-
-    form: Form
-    from_linear: bool
-
-
 class Survey:
     def __init__(self, contest: Contest) -> None:
         self.contest, self.stop = contest, contest.watch.stop
         self.kind = contest.linear.kind
         self.longest = max(map(len, contest.data.y))
-        moduli = np.sort(np.abs(contest.linear.model.poles))
-        # The time constant of the slowest pole.
-        self.memory = -1 / np.log(np.clip(moduli[-1], 0.1, 1 - 1e-9))
+        slowest = np.clip(spectral_radius(contest.linear.model.A), 0.1, 1 - 1e-9)
+        self._time_constant = -1 / np.log(slowest)
         self._changes = self._linear_changes()
 
     def _linear_changes(self) -> list[float]:
@@ -67,25 +59,25 @@ class Survey:
         given, outputs = self.contest.request.order, self.contest.data.outputs
         return [given] if given else [min(outputs, 12) + more for more in extra]
 
-    def poles(self, order: int, from_linear: bool) -> list[str]:
+    def poles(self, order: int, linear: LinearFit | None) -> list[Kind]:
         """The kinds of A to try, the likeliest first; a slow pole and an integrator look alike."""
         contest = self.contest
         if self.kind == "unstable":
             return ["unstable"]
-        kinds = ["unstable", "stable"] if contest.request.horizon else ["stable"]
-        slow = self.kind == "integrating" or self.memory > max(self.longest / 10, 500)
-        if slow and order > 1 and (from_linear or contest.data.outputs == 1):
+        kinds: list[Kind] = ["unstable", "stable"] if contest.request.horizon else ["stable"]
+        slow = self.kind == "integrating" or self._time_constant > max(self.longest / 10, 500)
+        if slow and order > 1 and (linear is not None or contest.data.outputs == 1):
             kinds.insert(bool(contest.request.horizon), "integrating")
         return kinds
 
     def learner(
-        self, recipe: Recipe, linear: LinearFit | None, room: tuple[int, int], *seed: int
+        self, form: Form, linear: LinearFit | None, room: tuple[int, int], *seed: int
     ) -> Learner:
-        """A recipe's random start number `seed`; `linear` is needed if it starts from there."""
-        form, train = recipe.form, self.contest.folds[0].train
+        """Random start number `seed` of a form, from a linear model or else from nothing."""
+        train = self.contest.folds[0].train
         integrating = form.poles == "integrating"
-        if linear is not None and recipe.from_linear:
-            model = PoleRule.for_length(form.poles, self.longest).enforce(linear.model)  # type: ignore[arg-type]
+        if linear is not None:
+            model = PoleRule.for_length(form.poles, self.longest).enforce(linear.model)
             start = linear_start(model, train, integrating)
         else:
             start = plain_start(train, form.order, self.step(form), integrating * self._changes[1])
