@@ -42,8 +42,8 @@ def split(data: Dataset, fold: int = FOLDS - 1) -> Holdout:
     longest = max(len(y) for _, y in records)
     if longest < LEAST_SAMPLES // 3 or data.samples < LEAST_SAMPLES:
         raise ValueError(
-            f"{data.samples} samples, {longest} in the longest experiment, are too few: a fit needs "
-            f"at least {LEAST_SAMPLES} samples, and {LEAST_SAMPLES // 3} in one experiment"
+            f"{data.samples} samples, {longest} in the longest experiment, are too few: a fit "
+            f"needs at least {LEAST_SAMPLES} samples, and {LEAST_SAMPLES // 3} in one experiment"
         )
     train, held = [], []
     many = longest * 2 * FOLDS <= data.samples

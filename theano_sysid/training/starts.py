@@ -12,6 +12,11 @@ from .observers import Network, blank, from_linear
 _KNOTS = np.array([2, 5, 12, 30, 100])
 
 
+def _knots(data: Dataset) -> np.ndarray:
+    """The ramps end early in a record, so that training also meets the gain that is left."""
+    return _KNOTS ** np.clip(np.log(max(map(len, data.y)) / 8) / np.log(_KNOTS[-1]), 0.5, 1)
+
+
 def linear_start(model: StateSpace, data: Dataset, integrating: bool) -> Network:
     """A fitted linear model. If `integrating`, its first state integrates and feeds no other."""
     if integrating:
@@ -20,7 +25,7 @@ def linear_start(model: StateSpace, data: Dataset, integrating: bool) -> Network
     wary = model._replace(
         Q=model.Q + 1e-4 * np.eye(model.order), R=model.R + 1e-2 * np.eye(data.outputs)
     )
-    return from_linear(wary, *predictor_gains(wary, data.y, int(_KNOTS[-1])), _KNOTS)
+    return from_linear(wary, *predictor_gains(wary, data.y, int(_KNOTS[-1])), _knots(data))
 
 
 def _integrator_first(model: StateSpace, data: Dataset) -> StateSpace:
@@ -44,7 +49,7 @@ def plain_start(data: Dataset, order: int, step: float, integrator_step: float |
 
     With an `integrator_step`, the first state sums that share of the second.
     """
-    network = blank(data.inputs, data.outputs, order, 0, _KNOTS)
+    network = blank(data.inputs, data.outputs, order, 0, _knots(data))
     A, C = (1 - step / 2) * np.eye(order), np.eye(data.outputs, order)
     K = 0.3 * C.T
     if integrator_step:

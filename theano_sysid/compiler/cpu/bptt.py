@@ -14,20 +14,19 @@ from ..program import Number, Outer, Signal, Weight
 from ..trainer import Trainer
 from .printer import Kernel, LanePrinter, UnitPrinter
 from .simd import Access, machine
-import os
 
 
 @cache
 class _TrainingKernel:
-    """Memory behind `x`: the update rule's signals, the carried states, two frames of state
-    derivatives used in turn, and the tape, which is one frame for each step.
+    """Memory behind `x`: the update rule's signals, two frames of state derivatives used in turn,
+    each window's share of the loss, and the tape, which is one frame for each step.
     """
 
-    def __init__(self, loop: Loop, rule: Rule, vectors: int) -> None:
+    def __init__(self, loop: Loop, rule: Rule) -> None:
         self.program, self.backward = program, backward = differentiate(loop)
         self.kernel = kernel = Kernel(loop.dtype)
         self.size = FlatWeights(loop.shapes).size
-        self.lanes = LanePrinter(kernel, program, ["rate", *loop.scalars], vectors)
+        self.lanes = LanePrinter(kernel, program, ["rate", *loop.scalars])
         # The loss is summed like one more gradient, which lies behind the weights.
         self.loss = Weight("loss", program.output.rows, 1)
         self.update = lower(update_loop(rule, self.size + self.loss.rows, loop.dtype))
@@ -35,13 +34,19 @@ class _TrainingKernel:
         self.units.places = self.units.frame.at(0)
         self.gradient = self.units.frame.offsets[self.update.sequences[0]]
 
-        untaped = {*program.next_states, *backward.d_next_states, *backward.d_states}
+        untaped = {
+            *program.next_states,
+            *backward.d_next_states,
+            *backward.d_states,
+            backward.d_output,
+        }
         self.frame = self.lanes.frame(
             s for s in [*program.signals, *backward.signals] if s not in untaped
         )
         self.carried = Frame(program.states, self.lanes.lanes)
         self.derivatives = Frame(backward.d_next_states, self.lanes.lanes)
-        self.tape = self.units.frame.size + 2 * self.derivatives.size
+        self.shares = self.units.frame.size + 2 * self.derivatives.size
+        self.tape = self.shares + backward.d_output.rows * self.lanes.lanes
         self._place_signals()
         tables = " ".join(f"table_{i}" for i in range(len(program.streams)))
         with kernel.function(
@@ -55,6 +60,7 @@ class _TrainingKernel:
         places |= taped
         for state, following in zip(self.program.states, self.program.next_states, strict=True):
             places[following] = f"{taped[state]} + {self.frame.size}"
+        places[self.backward.d_output] = str(self.shares)
         places |= self.derivatives.at("later")
         earlier = self.derivatives.at("earlier").values()
         places |= dict(zip(self.backward.d_states, earlier, strict=True))
@@ -94,8 +100,8 @@ class _TrainingKernel:
                 kernel.line(f"f = {self.tape} + t * {self.frame.size}")
                 for i in range(streams):
                     lanes.gather(i, f"start_{i} + t")
-                for r in lanes.each_row(d_output):
-                    kernel.line(f"{lanes.element(d_output, r)} = share")
+            for r in lanes.each_row(d_output):
+                kernel.line(f"{lanes.element(d_output, r)} = share")
 
     def _print_passes(self) -> None:
         kernel, lanes, size = self.kernel, self.lanes, self.frame.size
@@ -120,29 +126,24 @@ class _TrainingKernel:
         kernel, output = self.kernel, self.program.output
         terms = [*self.backward.gradients, Outer(self.loss, output, self.backward.d_output)]
         terms.sort(key=lambda term: term.left.name)
-        sums = machine().registers * 3 // 4
+        sums = machine().registers // 2
         kernel.line(f"f = {self.tape}")
         for left, group in groupby(terms, lambda term: term.left):
             shared = list(group)
-            for i, rows in kernel.tiles("i", left.rows, int(os.environ.get("GR", 4))):
+            for i, rows in kernel.tiles("i", left.rows, sums // 2):
                 for term in shared:
-                    for j, columns in kernel.tiles(
-                        "j", term.weight.columns, min(int(os.environ.get("GC", 8)), sums // rows)
-                    ):
+                    for j, columns in kernel.tiles("j", term.weight.columns, min(8, sums // rows)):
                         self._print_outer(term, i, j, rows, columns)
 
     def _print_outer(self, term: Outer, i: str, j: str, rows: int, columns: int) -> None:
         kernel, count, weight = self.kernel, self.lanes.lanes, term.weight
 
-        def factor(signal: Signal, row: str, lane: int) -> tuple[Access, str]:
-            place = f"x, {self.lanes.places[signal]} + {row} * {count} + {lane}"
-            return Access(count, count, self.frame.size), place
+        def factor(signal: Signal, row: str) -> tuple[Access, str]:
+            stride = self.frame.size if signal in self.frame.offsets else 0
+            return Access(count, count, stride), f"x, {self.lanes.places[signal]} + {row} * {count}"
 
-        tile = kernel.fill(kernel.shape(rows, columns), 0.0)
-        for lane in range(0, count, kernel.width):
-            tile = kernel.contract(
-                tile, factor(term.left, i, lane), factor(term.right, j, lane), "steps"
-            )
+        zero = kernel.fill(kernel.shape(rows, columns), 0.0)
+        tile = kernel.contract(zero, factor(term.left, i), factor(term.right, j), "steps")
         start = self.size if weight is self.loss else self.lanes.weights.slices[weight.name].start
         place = f"x, {self.gradient + start} + {i} * {weight.columns} + {j}"
         kernel.accumulate(tile, weight.columns, place)
@@ -152,9 +153,7 @@ class CpuTrainer(Trainer):
     def _prepare(self, start: np.ndarray) -> None:
         dtype = self.loop.dtype
         with COMPILING:
-            self._kernel = kernel = _TrainingKernel(
-                self.loop, self.rule, int(os.environ.get("VEC", 1))
-            )
+            self._kernel = kernel = _TrainingKernel(self.loop, self.rule)
         size = kernel.tape + (self.steps + 1) * kernel.frame.size
         lanes = kernel.lanes.lanes
         carried = round_up(self.batch, lanes) // lanes * kernel.carried.size

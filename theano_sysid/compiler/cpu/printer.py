@@ -187,13 +187,11 @@ class _StagePrinter:
 
 
 class LanePrinter(_StagePrinter):
-    """Many windows at once, one in each lane of `vectors` registers. Weights are `FlatWeights`."""
+    """Many windows at once, one in each lane of a register. Weights are `FlatWeights`."""
 
-    def __init__(
-        self, kernel: Kernel, program: Program, scalars: Sequence[str], vectors: int = 1
-    ) -> None:
+    def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str]) -> None:
         super().__init__(kernel, program, scalars)
-        self.vectors, self.lanes = vectors, vectors * kernel.width
+        self.lanes = kernel.width
         self.weights = FlatWeights({w.name: (w.rows, w.columns) for w in program.weights})
 
     def frame(self, signals: Iterable[Signal]) -> Frame:
@@ -220,13 +218,13 @@ class LanePrinter(_StagePrinter):
         return f"x[{self.places[signal]} + {row} * {self.lanes} + lane]"
 
     def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
-        most = min(8, machine().registers * 3 // 4 // self.vectors)
+        most = min(16, machine().registers * 3 // 4)
         for i, size in self.kernel.tiles("i", rows, most):
-            yield i, self.kernel.shape(size, self.vectors)
+            yield i, self.kernel.shape(size, 1)
 
     def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
         stride = 0 if broadcast else self.lanes
-        return Access(stride, self.kernel.width), f"x, {self.places[signal]} + {i} * {stride}"
+        return Access(stride), f"x, {self.places[signal]} + {i} * {stride}"
 
     def _column(self, weight: Weight, i: str) -> tuple[Access, str]:
         stride, start = int(weight.rows > 1), self.weights.slices[weight.name].start
@@ -238,7 +236,7 @@ class LanePrinter(_StagePrinter):
         start = self.weights.slices[weight.name].start
         return (
             (Access(row=row, k=k, scalar=True), f"w, {start} + {i} * {row}"),
-            (Access(column=self.kernel.width, k=self.lanes), self._operand(product)),
+            (Access(k=self.lanes), self._operand(product)),
         )
 
 

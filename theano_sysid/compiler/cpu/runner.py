@@ -34,8 +34,8 @@ class _RunningKernel:
                 for signal in program.sequences:
                     self._move("{x} = {row}", [signal], f"in_{signal.name}", "t")
                 units.stages(program.stages)
-                self._move("{row} = {x}", [program.output], "out", "t")
                 units.copy(program.states, program.next_states)
+                self._move("{row} = {x}", [program.output], "out", "t")
             self._move("{row} = {x}", program.states, "states", "record")
         self.function = kernel.compile()
 

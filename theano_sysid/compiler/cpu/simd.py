@@ -176,7 +176,7 @@ def _contract(
 ) -> list[Any]:  # fmt: skip
     builder, shape = v.builder, v.shape
     ways = max(1, min(_SUMS_IN_FLIGHT // len(start), (length or 1) // 3))
-    unroll = length if length and length * len(start) <= 64 else ways
+    unroll = length if length and length * len(start) <= 64 else max(ways, 4 if length else 1)
     partial = [start] + [[v.constant(-0.0)] * len(start)] * (ways - 1)
     sums = [[cgutils.alloca_once_value(builder, value) for value in way] for way in partial]
 
