@@ -24,6 +24,7 @@ setup(
         "numba>=0.61",
         "h5py>=3.10",
         "matplotlib>=3.8",
+        "pillow>=10",
         "pandas>=2.2",
         "openpyxl>=3.1",
         "joblib>=1.4",

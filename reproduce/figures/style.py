@@ -1,5 +1,6 @@
 """One look for every figure, and files that are the same bytes each time."""
 
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import matplotlib.style
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
+from PIL import Image
 
 from theano_sysid.data.files import atomic_path
 
@@ -60,7 +62,11 @@ def save_figure(draw: Callable[..., Figure], stem: Path, *arguments: Any) -> Non
     """Write ``draw(*arguments)`` to ``stem.png`` and ``stem.pdf``, whatever the user's style."""
     with matplotlib.style.context(["default", _STYLE]):
         figure = draw(*arguments)
-        for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
-            with atomic_path(stem.with_suffix(suffix)) as temporary:
-                figure.savefig(temporary, metadata=metadata)
-            figure.set_layout_engine("none")  # The first layout serves both.
+        with atomic_path(stem.with_suffix(".pdf")) as temporary:
+            figure.savefig(temporary, metadata={"CreationDate": None})
+        figure.set_layout_engine("none")  # The first layout serves both.
+        figure.savefig(pixels := io.BytesIO(), format="png")
+    # Line art needs few colours, and a palette makes the file a third of the size.
+    with atomic_path(stem.with_suffix(".png")) as temporary, Image.open(pixels) as image:
+        few = image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+        few.save(temporary, dpi=image.info["dpi"])

@@ -20,7 +20,8 @@ def run(options: Namespace) -> None:
         warnings.simplefilter("ignore", PoorFitWarning)  # The summary says it.
     model = fit(
         data, options.method, options.order, options.seed,
-        time_limit=options.time_limit, device=options.device, progress=progress,
+        horizon=options.horizon, time_limit=options.time_limit, device=options.device,
+        progress=progress,
     )  # fmt: skip
     # A late Ctrl-C must not cost the finished model.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)

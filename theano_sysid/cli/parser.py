@@ -56,6 +56,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         "them on held-out data)",
     )
     add("--order", type=_whole(1), metavar="N", help="number of states (default: chosen)")
+    add("--horizon", type=_whole(1), metavar="N", help="train on N-step forecasts, not free runs")
     add("--seed", type=_whole(0), default=0, metavar="N", help="random seed (default: 0)")
     add(
         "--time-limit",
@@ -63,7 +64,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="then wind up and save the best model so far, as Ctrl-C does",
     )
-    add("--device", choices=["cpu", "cuda"], default="cpu", help="where networks are trained")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where the RNN is trained")
     _quiet(parser)
 
 

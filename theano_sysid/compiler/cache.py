@@ -4,15 +4,12 @@ import hashlib
 import importlib.util
 import os
 import sys
-import threading
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from ..data.files import atomic_path
-
-# Neither Aesara nor a half-imported module can be shared between threads.
-COMPILING = threading.RLock()
+from ..graphs.symbolic import COMPILING
 
 
 def cache_folder() -> Path:

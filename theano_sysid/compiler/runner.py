@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graphs.loop import Loop, Weights
-from .cache import COMPILING
+from ..graphs.symbolic import COMPILING
 from .lowering import lower
 from .program import Program
 

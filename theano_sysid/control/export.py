@@ -7,12 +7,12 @@ from typing import Any
 
 from .. import __version__
 from ..compiler.c_printer import print_c
-from ..compiler.cache import COMPILING
 from ..compiler.lowering import lower
 from ..compiler.numpy_printer import print_numpy
 from ..compiler.program import Program
 from ..data.files import PathLike, atomic_path, refuse_overwrite
 from ..graphs.loop import Weights
+from ..graphs.symbolic import COMPILING
 from ..identify.model import Model
 from .names import c_comment, identifier
 from .templates import C_HEADER, C_SOURCE, MARK, NUMPY_MODULE

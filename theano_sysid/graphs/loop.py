@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .symbolic import MODE, Tensor, aesara, at
+from .symbolic import COMPILING, MODE, Tensor, aesara, at
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Weights: TypeAlias = dict[str, np.ndarray]
@@ -73,15 +73,16 @@ def scan(
         next_states, output = body(p, states, **samples)
         return [*next_states, output]
 
-    results, _ = aesara.scan(
-        step,
-        sequences=list(sequences.values()),
-        outputs_info=[*initial, None],
-        non_sequences=list(parameters.values()),
-        strict=True,
-        mode=MODE,
-        return_list=True,
-    )
+    with COMPILING:
+        results, _ = aesara.scan(
+            step,
+            sequences=list(sequences.values()),
+            outputs_info=[*initial, None],
+            non_sequences=list(parameters.values()),
+            strict=True,
+            mode=MODE,
+            return_list=True,
+        )
     *states, output = results
     return Loop(
         dtype, shapes, fixed, streams, state_sizes,

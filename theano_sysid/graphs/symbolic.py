@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import warnings
 from typing import Any, TypeAlias
 from unittest import mock
@@ -24,6 +25,7 @@ with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings()
     from aesara.tensor.math import Dot, Sum
 
 __all__ = [
+    "COMPILING",
     "MODE",
     "Constant",
     "DimShuffle",
@@ -39,6 +41,8 @@ __all__ = [
 ]
 
 Tensor: TypeAlias = Any
+# Aesara is not thread-safe: whatever builds or compiles a graph holds this.
+COMPILING = threading.RLock()
 # Without a C compiler Aesara's rewrites cost far more time than they save.
 MODE = None if aesara.config.cxx else aesara.compile.Mode(linker="vm", optimizer=None)
 

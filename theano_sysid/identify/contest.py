@@ -103,6 +103,12 @@ class Contest:
         return on_all_cores(lambda fold: self.linear_fit(self.linear.model.order, fold), self.folds)
 
 
+class Finished(NamedTuple):
+    network: Network
+    description: str
+    order: int
+
+
 class Candidate(NamedTuple):
     """The best model of one family.
 
@@ -118,8 +124,6 @@ class Candidate(NamedTuple):
     """
 
     method: str
-    description: str
-    order: int
     judged: Sequence[Network]
     curve: Sequence[float]
-    finish: Callable[[], Network]
+    finish: Callable[[], Finished]

@@ -13,11 +13,12 @@ from ..data.whitening import Whitening
 from ..linear import MAX_ORDER
 from ..training.scores import mean_square
 from .choice import choose
-from .contest import Candidate, Contest, Request, runner
+from .contest import Candidate, Contest, Finished, Request, runner
+from .holdout import measured_part
 from .intervals import ErrorTable
 from .linear_candidate import linear_candidate
 from .model import Model, whole_number
-from .residual import residual_candidate
+from .residual import MAX_OUTPUTS, residual_candidate
 from .rnn_candidate import rnn_candidate
 from .summary import Summary
 from .watch import Watch
@@ -66,6 +67,8 @@ def fit(
     if not isinstance(data, Dataset):
         raise ValueError(f"fit takes a Dataset(u, y) or what read gives, not {type(data).__name__}")
     request = _checked(method, order, horizon, seed, device)
+    if method == "residual" and data.outputs > MAX_OUTPUTS:
+        raise ValueError(f"{data.outputs} outputs are past the limit of {MAX_OUTPUTS} for residual")
     watch = Watch(time_limit, progress)
     model = watch.supervise(lambda: _identify(data, request, watch))
     if progress:
@@ -91,18 +94,18 @@ def _checked(method: Any, order: Any, horizon: Any, seed: Any, device: Any) -> R
 
 def _identify(data: Dataset, request: Request, watch: Watch) -> Model:
     whitening = Whitening.of(data)
-    contest = Contest(whitening.apply(data), request, watch)
+    contest = Contest(whitening.apply(measured_part(data)), request, watch)
     candidates = _candidates(contest)
     winner, reason = choose(contest, candidates)
     watch.phase("refining", 1.0)
-    network = winner.finish()
+    finished = winner.finish()
     judged = zip(map(runner, winner.judged), contest.folds, strict=False)
     errors = ErrorTable.measure([(run, stretch) for run, fold in judged for stretch in fold.held])
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
     return Model(
-        network, whitening, data.input_names, data.output_names, data.dt,
+        finished.network, whitening, data.input_names, data.output_names, data.dt,
         np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors,
-        _summarise(contest, candidates, winner, reason, whitening.y_scale),
+        _summarise(contest, candidates, winner, finished, reason, whitening.y_scale),
     )  # fmt: skip
 
 
@@ -117,7 +120,7 @@ def _candidates(contest: Contest) -> list[Candidate]:
         return [residual_candidate(contest)]
     candidates = [linear_candidate(contest)]
     # The likelier winner goes first, in case the fit is cut short.
-    if method == "auto" and not watch.stop():
+    if method == "auto" and contest.data.outputs <= MAX_OUTPUTS and not watch.stop():
         watch.phase("residual networks", 0.8)
         candidates.append(residual_candidate(contest))
     if method == "auto" and not watch.stop():
@@ -130,6 +133,7 @@ def _summarise(
     contest: Contest,
     candidates: list[Candidate],
     winner: Candidate,
+    finished: Finished,
     reason: str,
     scales: np.ndarray,
 ) -> Summary:
@@ -142,9 +146,9 @@ def _summarise(
     return Summary(
         method=winner.method,
         asked_for=request.method,
-        description=winner.description,
+        description=finished.description,
         reason=reason,
-        order=winner.order,
+        order=finished.order,
         kind=linear.kind,
         horizon=contest.horizon,
         outputs=list(contest.data.output_names),

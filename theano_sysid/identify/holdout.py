@@ -27,6 +27,16 @@ class Holdout(NamedTuple):
     held: list[Stretch]
 
 
+def measured_part(data: Dataset) -> Dataset:
+    """Each record up to its last measurement: what follows can neither teach nor judge."""
+    measured = [~np.isnan(y).all(axis=1) for y in data.y]
+    if all(rows[-1] for rows in measured):
+        return data
+    ends = {i: len(rows) - rows[::-1].argmax() for i, rows in enumerate(measured) if rows.any()}
+    u, y = ([signal[i][:end] for i, end in ends.items()] for signal in (data.u, data.y))
+    return data.with_records(u, y)
+
+
 def longest_record(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return max(zip(data.u, data.y, strict=True), key=lambda record: len(record[1]))
 

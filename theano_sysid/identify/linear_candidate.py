@@ -6,7 +6,7 @@ from ..data.dataset import Dataset
 from ..linear import StateSpace, predictor_gains, refit
 from ..training.observers import Network, from_linear
 from ..training.scores import mean_square
-from .contest import Candidate, Contest, runner
+from .contest import Candidate, Contest, Finished, runner
 from .holdout import longest_record
 
 # The Kalman filter's own gains are kept for this many measurements; then it has settled enough.
@@ -17,14 +17,14 @@ _GAP_PERIODS, _GAP_SAMPLES = (2, 3, 4, 5, 7, 10, 15, 25), 2000
 def linear_candidate(contest: Contest) -> Candidate:
     fit, data = contest.linear, contest.data
     fits = zip(contest.linear_fits, contest.folds, strict=True)
-    return Candidate(
-        "n4sid-em",
-        f"a linear model of order {fit.model.order}",
-        fit.model.order,
-        [kalman_predictor(each.model, fold.train) for each, fold in fits],
-        fit.curve.tolist(),
-        lambda: kalman_predictor(refit(fit, data.u, data.y, contest.watch.stop), data),
-    )
+    judged = [kalman_predictor(each.model, fold.train) for each, fold in fits]
+
+    def finish() -> Finished:
+        model = refit(fit, data.u, data.y, contest.watch.stop)
+        description = f"a linear model of order {model.order}"
+        return Finished(kalman_predictor(model, data), description, model.order)
+
+    return Candidate("n4sid-em", judged, fit.curve.tolist(), finish)
 
 
 def kalman_predictor(model: StateSpace, data: Dataset) -> Network:

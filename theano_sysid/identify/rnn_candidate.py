@@ -6,7 +6,7 @@ from ..graphs.rnn import Rnn
 from ..training.observers import Network
 from ..training.rnn import TrainedRnn, train_rnns
 from ..training.settings import RnnSettings, Run
-from .contest import Candidate, Contest
+from .contest import Candidate, Contest, Finished
 from .watch import on_all_cores
 
 _UPDATES, _CHECKS = 30_000, 60
@@ -44,11 +44,7 @@ def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
     networks = [Network(architecture, rnn.weights) for rnn in trained]
     best = int(np.argmin([fold.loss(network) for network in networks]))
     pretrained = "with" if runs[best].pretraining == "causal" else "without"
-    return Candidate(
-        "rnn",
-        f"a tanh network of {settings.state} states, {pretrained} pretraining",
-        settings.state,
-        [networks[best]],
-        trained[best].validation_curve.tolist(),
-        lambda: networks[best],
-    )
+    description = f"a tanh network of {settings.state} states, {pretrained} pretraining"
+    finished = Finished(networks[best], description, settings.state)
+    curve = trained[best].validation_curve.tolist()
+    return Candidate("rnn", [finished.network], curve, lambda: finished)

@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 
 from ...graphs.loop import Loop
+from ...graphs.symbolic import COMPILING
 from ...graphs.updates import Rule, update_loop
-from ..cache import COMPILING
 from ..layout import FlatWeights, Frame, aligned_zeros, round_up
 from ..lowering import differentiate, lower
 from ..program import Number, Outer, Signal, Weight

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ...graphs.loop import Loop, Weights
-from ..cache import COMPILING
+from ...graphs.symbolic import COMPILING
 from ..program import Signal
 from .jacobians import JacobianPrinter
 from .printer import Kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...graphs.loop import Loop
-from ..cache import COMPILING
+from ...graphs.symbolic import COMPILING
 from ..layout import round_up
 from ..program import Number
 from ..trainer import as_tables, checked_starts

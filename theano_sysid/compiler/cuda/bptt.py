@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from ...graphs.loop import Loop
+from ...graphs.symbolic import COMPILING
 from ...graphs.updates import Rule, update_loop
-from ..cache import COMPILING
 from ..expressions import render
 from ..layout import round_up
 from ..lowering import differentiate, lower

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ...graphs.loop import Loop, Weights
-from ..cache import COMPILING
+from ...graphs.symbolic import COMPILING
 from ..layout import FlatWeights
 from ..lowering import lower
 from ..program import Program

@@ -15,7 +15,7 @@ from ..watch import on_all_cores
 from .course import Course
 from .survey import Outcome, Survey
 
-_HIDDEN = 5
+_HIDDEN, _LARGEST_ORDER = 5, 20
 _CAUTIONS = 40.0, 300.0
 _FIRST_FOLDS, _SURVIVORS, _RECIPES_KEPT = 2, 6, 3
 _MEMBERS = 3
@@ -38,35 +38,39 @@ def cross_validate(survey: Survey) -> Outcome:
     teams: dict[tuple[Recipe, int], list[Learner]] = {}
     jobs = len(recipes) * _FIRST_FOLDS + _SURVIVORS * (len(folds) - _FIRST_FOLDS)
 
-    def train(job: tuple[Recipe, int]) -> list[Learner]:
+    def train(job: tuple[Recipe, int]) -> None:
         recipe, k = job
         team = _team(recipe, courses[k], contest.linear_fits[k], _STARTS, recipes.index(recipe), k)
+        # A team that was cut short is kept only so that there is one.
+        if not survey.stop() or job == (recipes[0], 0):
+            teams[job] = team
         contest.watch.advance(1 / jobs)
-        return team
 
     def loss(chosen: Sequence[Recipe], count: int) -> float:
         """The geometric mean over folds: a fifth with a unique event must not decide alone."""
-        members = [[m.padded for recipe in chosen for m in teams[recipe, k]] for k in range(count)]
-        return float(
-            np.exp(np.mean(np.log([f.loss(*m) for f, m in zip(folds, members, strict=False)])))
-        )
+        losses = [
+            fold.loss(*(member.padded for recipe in chosen for member in teams[recipe, k]))
+            for k, fold in enumerate(folds[:count])
+        ]
+        return float(np.exp(np.mean(np.log(losses))))
 
-    field = recipes
-    for count in (min(_FIRST_FOLDS, len(folds)), len(folds)):
-        pending = [(r, k) for r in field for k in range(count) if (r, k) not in teams]
-        teams |= zip(pending, on_all_cores(train, pending), strict=True)
-        field = sorted(field, key=lambda recipe: loss([recipe], count))[:_SURVIVORS]
-
-    best = loss(field[:1], len(folds))
-    chosen = [r for r in field[:_RECIPES_KEPT] if loss([r], len(folds)) <= 2 * best] or field[:1]
+    field, count = recipes, 0
+    for k in range(len(folds)):
+        on_all_cores(train, [(recipe, k) for recipe in field])
+        done = [recipe for recipe in field if (recipe, k) in teams]
+        if k and done != field:
+            break
+        count = k + 1
+        losses = {recipe: loss([recipe], count) for recipe in done}
+        field = sorted(done, key=losses.__getitem__)
+        field = field[: _SURVIVORS if count >= _FIRST_FOLDS else None]
+    best = loss(field[:1], count)
+    chosen = [field[0], *(r for r in field[1:_RECIPES_KEPT] if loss([r], count) <= 2 * best)]
 
     def members(course: Course, learners: list[Learner]) -> list[Network]:
         return on_all_cores(lambda m: course.with_observer(m, np.inf).network, learners)
 
-    judged = [
-        members(course, [m for recipe in chosen for m in teams[recipe, k]])
-        for k, course in enumerate(courses)
-    ]
+    judged = [members(courses[k], [m for r in chosen for m in teams[r, k]]) for k in range(count)]
 
     def finish() -> list[Network]:
         whole = Course(survey, contest.data)
@@ -74,23 +78,21 @@ def cross_validate(survey: Survey) -> Outcome:
             lambda r: _team(r, whole, contest.linear, _FINAL_STARTS, recipes.index(r), len(folds)),
             chosen,
         )
-        networks = members(whole, [member for team in final for member in team])
-        return judged[0] if survey.stop() else networks
+        return judged[0] if survey.stop() else members(whole, [m for team in final for m in team])
 
-    curve = [loss(chosen[: i + 1], len(folds)) for i in range(len(chosen))]
-    forms = [member.form for recipe in chosen for member in teams[recipe, 0]]
-    return Outcome(forms, judged, curve, finish)
+    return Outcome(judged, [loss(chosen[: i + 1], count) for i in range(len(chosen))], finish)
 
 
 def _recipes(survey: Survey) -> list[Recipe]:
-    linear, recipes = survey.contest.linear, []
-    for caution in _CAUTIONS:
-        recipes.append(
-            Recipe(Form(linear.model.order, _HIDDEN, "full", True, linear.kind, caution), True)
-        )
-        for order in survey.plain_orders([1, 2, 3]):
-            for poles in survey.poles(order, None):
-                recipes.append(Recipe(Form(order, _HIDDEN, "full", True, poles, caution), False))
+    linear = survey.contest.linear
+    starts = [(linear.model.order, linear.kind, True)] * (linear.model.order <= _LARGEST_ORDER)
+    for order in survey.plain_orders([2, 1, 3]):
+        starts += [(order, poles, False) for poles in survey.poles(order, None)]
+    recipes = [
+        Recipe(Form(order, _HIDDEN, "full", True, poles, caution), from_linear)
+        for caution in _CAUTIONS
+        for order, poles, from_linear in starts
+    ]
     # Linear dynamics under a nonlinear sensor.
     return recipes + [
         recipe._replace(form=recipe.form._replace(wiring="output"))

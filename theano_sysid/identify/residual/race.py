@@ -76,7 +76,7 @@ def eliminate(survey: Survey) -> Outcome:
     if _hopeless(survey, field):
         best = field[0]
         networks = [best.learner.network]
-        return Outcome([best.learner.form], [networks], list(best.curve), lambda: networks)
+        return Outcome([networks], list(best.curve), lambda: networks)
     field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, _LONG_RUN, 0.25)
     leaders, rng = field[: _SEMI_FINAL.entrants], np.random.default_rng([contest.request.seed, 1])
     larger = [e._replace(learner=e.learner.grown(2 * e.learner.form.hidden, rng)) for e in leaders]
@@ -103,8 +103,7 @@ def eliminate(survey: Survey) -> Outcome:
 
         return on_all_cores(refine, team)
 
-    forms, judged = [learner.form for learner in team], [learner.network for learner in team]
-    return Outcome(forms, [judged], list(field[0].curve), finish)
+    return Outcome([[learner.network for learner in team]], list(field[0].curve), finish)
 
 
 def _hopeless(survey: Survey, field: Sequence[_Entrant]) -> bool:

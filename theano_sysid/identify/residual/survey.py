@@ -15,9 +15,8 @@ from ..holdout import longest_record
 
 
 class Outcome(NamedTuple):
-    """What a search found: its members' forms, and as in `Candidate`, with lists of members."""
+    """What a search found: as in `Candidate`, but with each model as a list of members."""
 
-    forms: list[Form]
     judged: list[list[Network]]
     curve: list[float]
     finish: Callable[[], list[Network]]
