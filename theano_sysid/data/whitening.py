@@ -72,7 +72,8 @@ def _moments(records: Sequence[np.ndarray], channel: int, label: str) -> tuple[f
     count, low, high = sum(counts), min(lows), max(highs)
     span = high - low
     if span <= _ROUNDING * max(abs(low), abs(high)):
-        raise ValueError(f"{label} is constant at {low:g}, so it tells nothing; leave it out")
+        step = ", or include samples from before its step" * label.startswith("input")
+        raise ValueError(f"{label} is constant at {low:g}, so it tells nothing; leave it out{step}")
     # Sums run over values mapped to [0, 1]: no offset cancels, and no square overflows.
     mean = sum(((x - low) / span).sum() for x in _measured(records, channel)) / count
     squares = sum((((x - low) / span - mean) ** 2).sum() for x in _measured(records, channel))

@@ -15,7 +15,7 @@ def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, st
     """The first candidate, which is the simplest, unless a later one is clearly better."""
     if len(candidates) == 1:
         given = contest.request.method != "auto"
-        return candidates[0], "The method was given." if given else "No other was reached."
+        return candidates[0], "The method was given." if given else "No other was tried."
     errors = {candidate.method: _block_errors(contest, candidate) for candidate in candidates}
 
     def advantage(one: Candidate, other: Candidate) -> np.ndarray:

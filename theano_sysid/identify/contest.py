@@ -12,14 +12,13 @@ from ..data.dataset import Dataset
 from ..graphs.losses import prediction_loop
 from ..linear import LinearFit, fit_linear
 from ..training.observers import Network
-from .holdout import Holdout, split, trial
+from .holdout import Holdout, holdouts, in_sample, trial
 from .watch import Watch, on_all_cores
 
 # A free run says little of an unstable plant, or of one with no input; short forecasts do.
 _SHORT_HORIZON = 8
-# One fifth of so few samples is too noisy a judge, so each fifth takes a turn: the last first.
+# One fifth of so few samples is too noisy a judge, so each fifth takes a turn.
 _CROSS_VALIDATED = range(150, 4001)
-_FOLD_ORDER = (4, 2, 0, 3, 1)
 
 
 class Request(NamedTuple):
@@ -60,13 +59,20 @@ class Contest:
     watch: Watch
 
     @cached_property
-    def _last_fifth(self) -> Holdout:
-        return split(self.data, _FOLD_ORDER[0])
+    def _holdouts(self) -> list[Holdout]:
+        searches = self.request.method in ("auto", "residual")
+        most = 5 if searches and self.data.samples in _CROSS_VALIDATED else 1
+        return holdouts(self.data, most) or [in_sample(self.data)]
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether any part of the data could be spared for judging."""
+        return self._holdouts[0].train is not self.data
 
     @cached_property
     def linear(self) -> LinearFit:
         order = None if self.request.method == "rnn" else self.request.order
-        return self._fit_linear(self._last_fifth, order)
+        return self._fit_linear(self._holdouts[0], order)
 
     def linear_fit(self, order: int, fold: Fold) -> LinearFit:
         """A linear model of this order; the chosen one, if the fold is too short or time is up."""
@@ -90,12 +96,7 @@ class Contest:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        crossed = (
-            self.request.method in ("auto", "residual") and self.data.samples in _CROSS_VALIDATED
-        )
-        others = [split(self.data, fold) for fold in _FOLD_ORDER[1:] if crossed]
-        first, *rest = (Fold(holdout, self.horizon) for holdout in [self._last_fifth, *others])
-        return [first, *(fold for fold in rest if np.isfinite(fold.trial.target).any())]
+        return [Fold(holdout, self.horizon) for holdout in self._holdouts]
 
     @cached_property
     def linear_fits(self) -> list[LinearFit]:

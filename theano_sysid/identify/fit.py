@@ -24,6 +24,11 @@ from .summary import Summary
 from .watch import Watch
 
 MAX_ORDERS = {"auto": 32, "n4sid-em": MAX_ORDER, "rnn": 256, "residual": 32}
+_IN_SAMPLE = (
+    "The inputs change too seldom for any part to be held out, so the score and the intervals "
+    "come from the training data, and flatter the model. Record more changes of input."
+)
+_CUT_SHORT = "The fit was cut short; this is the best model so far."
 
 
 class PoorFitWarning(UserWarning):
@@ -55,8 +60,8 @@ def fit(
     seed
         The same seed gives the same model on one machine, unless the fit is cut short.
     horizon
-        Train and judge by forecasts of this many samples, for a plant on which a long free run
-        means little, or a model meant for predictive control.
+        Train networks, and judge all candidates, by forecasts of this many samples: for a plant
+        on which a long free run means little.
     time_limit
         Seconds after which the fit winds up with the best model so far, as it does on Ctrl-C.
     device
@@ -120,10 +125,12 @@ def _candidates(contest: Contest) -> list[Candidate]:
         return [residual_candidate(contest)]
     candidates = [linear_candidate(contest)]
     # The likelier winner goes first, in case the fit is cut short.
-    if method == "auto" and contest.data.outputs <= MAX_OUTPUTS and not watch.stop():
+    if method == "n4sid-em" or not contest.holds_out:
+        return candidates
+    if contest.data.outputs <= MAX_OUTPUTS and not watch.stop():
         watch.phase("residual networks", 0.8)
         candidates.append(residual_candidate(contest))
-    if method == "auto" and not watch.stop():
+    if not watch.stop():
         watch.phase("the paper's network", 0.85)
         candidates.append(rnn_candidate(contest, brief=True))
     return candidates
@@ -160,7 +167,7 @@ def _summarise(
         curve=[float(loss) for loss in winner.curve],
         singular_values=linear.singular_values.tolist(),
         order_scores=[[int(n), float(loss)] for n, loss in sorted(linear.order_scores.items())],
-        notes=[*linear.notes, *["The fit was cut short; this is the best model so far."] * stopped],
+        notes=[*linear.notes, *[_IN_SAMPLE] * (not contest.holds_out), *[_CUT_SHORT] * stopped],
         samples=contest.data.samples,
         seed=request.seed,
         device=request.device,

@@ -9,8 +9,10 @@ from ..data.dataset import Dataset
 from ..training.objective import Rhythm
 from ..training.windows import Trial
 
-FOLDS = 5
-LEAST_SAMPLES = 30
+# The last fifth first: it is the nearest to new data.
+_FOLD_ORDER = 4, 2, 0, 3, 1
+_FOLDS = len(_FOLD_ORDER)
+_LEAST_SAMPLES, _LEAST_LENGTH = 30, 10
 _MOST_JUDGED = 50_000
 
 
@@ -46,34 +48,78 @@ def warm_up(length: int) -> int:
     return int(np.clip(length // 16, min(4, length // 2), 100))
 
 
-def split(data: Dataset, fold: int = FOLDS - 1) -> Holdout:
-    """Hold out a fifth: of the experiments if there are many, else of each; the last by default."""
-    records = list(zip(data.u, data.y, strict=True))
-    longest = max(len(y) for _, y in records)
-    if longest < LEAST_SAMPLES // 3 or data.samples < LEAST_SAMPLES:
+def holdouts(data: Dataset, most: int) -> list[Holdout]:
+    """Up to `most` splits that leave something to learn and something to judge by, the best first.
+
+    There is none if all that happens, such as a single step, happens within one fifth.
+    """
+    longest = max(map(len, data.y))
+    if longest < _LEAST_LENGTH or data.samples < _LEAST_SAMPLES:
         raise ValueError(
             f"{data.samples} samples, {longest} in the longest experiment, are too few: a fit "
-            f"needs at least {LEAST_SAMPLES} samples, and {LEAST_SAMPLES // 3} in one experiment"
+            f"needs at least {_LEAST_SAMPLES} samples, and {_LEAST_LENGTH} in one experiment"
         )
-    train, held = [], []
-    many = longest * 2 * FOLDS <= data.samples
-    ranks = np.argsort(np.argsort([-len(y) for _, y in records], kind="stable"))
-    for rank, (u, y) in zip(ranks, records, strict=True):
+    moved, _ = _activity(data.u, data.y)
+    complete, partial = list[Holdout](), list[Holdout]()
+    for fold in _FOLD_ORDER:
+        train, held = holdout = _split(data, fold)
+        taught_inputs, taught_outputs = _activity(train.u, train.y)
+        inputs, outputs = _activity(
+            [s.u[s.lead - 1 :] for s in held], [s.y[s.lead :] for s in held]
+        )
+        teaches = (taught_inputs == moved).all() and taught_outputs.all()
+        if teaches and outputs.any() and (inputs.any() or not moved.any()):
+            (complete if outputs.all() else partial).append(holdout)
+        if len(complete) == most:
+            break
+    return (complete + partial)[:most]
+
+
+def in_sample(data: Dataset) -> Holdout:
+    """No split: the training records judge too."""
+    least = _least_judged(max(map(len, data.y)))
+    records = [(u, y) for u, y in zip(data.u, data.y, strict=True) if len(y) >= least]
+    return Holdout(data, _enough([Stretch(u, y, warm_up(len(y))) for u, y in records]))
+
+
+def _activity(u: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Which inputs change within some record, and which outputs are measured."""
+    moved = np.any([np.ptp(inputs, axis=0) > 0 for inputs in u], axis=0)
+    return moved, np.any([~np.isnan(outputs).all(axis=0) for outputs in y], axis=0)
+
+
+def _split(data: Dataset, fold: int) -> Holdout:
+    """Hold out a fifth: of the experiments if there are many, else of each."""
+    longest = max(map(len, data.y))
+    train, judging, held = [], [], []
+    for u, y in zip(data.u, data.y, strict=True):
+        (judging if len(y) >= _least_judged(longest) else train).append((u, y))
+    many = sum(len(y) for _, y in judging) >= 2 * _FOLDS * longest
+    ranks = np.argsort(np.argsort([-len(y) for _, y in judging], kind="stable"))
+    for rank, (u, y) in zip(ranks, judging, strict=True):
         lead = warm_up(len(y))
-        if many and rank % FOLDS == fold:
+        if many and rank % _FOLDS == fold:
             held.append(Stretch(u, y, lead))
-        elif many or len(y) < min(longest, LEAST_SAMPLES):
+        elif many or len(y) < min(longest, _LEAST_SAMPLES):
             train.append((u, y))
         else:
-            size = min(len(y) // FOLDS, _MOST_JUDGED)
-            start = lead + (len(y) - size - lead) * fold // (FOLDS - 1)
+            size = min(len(y) // _FOLDS, _MOST_JUDGED)
+            start = lead + (len(y) - size - lead) * fold // (_FOLDS - 1)
             end = start + size
             held.append(Stretch(u[start - lead : end], y[start - lead : end], lead))
             train += [(u[part], y[part]) for part in (slice(start), slice(end, None))]
     kept = [record for record in train if len(record[1]) > 1]
-    enough = np.cumsum([0, *(len(stretch.y) for stretch in held[:-1])]) < 2 * _MOST_JUDGED
-    held = [stretch for stretch, needed in zip(held, enough, strict=True) if needed]
-    return Holdout(data.with_records(*map(list, zip(*kept, strict=True))), held)
+    return Holdout(data.with_records(*map(list, zip(*kept, strict=True))), _enough(held))
+
+
+def _least_judged(longest: int) -> int:
+    """Shorter records only train: they say little, and held-out runs are padded to one length."""
+    return max(_LEAST_LENGTH, longest // 20)
+
+
+def _enough(held: list[Stretch]) -> list[Stretch]:
+    before = np.cumsum([0, *(len(stretch.y) for stretch in held[:-1])])
+    return held[: np.count_nonzero(before < 2 * _MOST_JUDGED)]
 
 
 def trial(held: Sequence[Stretch], horizon: int | None) -> Trial:

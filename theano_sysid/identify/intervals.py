@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..compiler.runner import Runner
 from .forecast import filtered, forecast_ends
@@ -68,7 +69,11 @@ def _quantiles(errors: np.ndarray) -> np.ndarray:
     errors = np.sort(errors[~np.isnan(errors)])
     if not len(errors):
         return np.full(len(LEVELS), np.nan)
-    return errors[np.minimum(np.ceil((len(errors) + 1) * LEVELS).astype(int), len(errors)) - 1]
+    count = len(errors)
+    ranks = np.ceil((count + 1) * LEVELS).astype(int)
+    # Too few errors to reach a level: Student's t extends them.
+    tail = np.fmax(errors[-1], stdtrit(count, (1 + LEVELS) / 2) * np.sqrt(np.mean(errors**2)))
+    return np.where(ranks > count, tail, errors[np.minimum(ranks, count) - 1])
 
 
 def ages(y: np.ndarray, horizon: int) -> np.ndarray:

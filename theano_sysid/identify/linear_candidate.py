@@ -1,5 +1,7 @@
 """N4SID–EM as a candidate."""
 
+from itertools import takewhile
+
 import numpy as np
 
 from ..data.dataset import Dataset
@@ -16,7 +18,9 @@ _GAP_PERIODS, _GAP_SAMPLES = (2, 3, 4, 5, 7, 10, 15, 25), 2000
 
 def linear_candidate(contest: Contest) -> Candidate:
     fit, data = contest.linear, contest.data
-    fits = zip(contest.linear_fits, contest.folds, strict=True)
+    # Where a later fold had to fall back on the first fit, that fit has seen its samples.
+    own = [fit, *takewhile(lambda other: other is not fit, contest.linear_fits[1:])]
+    fits = zip(own, contest.folds, strict=False)
     judged = [kalman_predictor(each.model, fold.train) for each, fold in fits]
 
     def finish() -> Finished:

@@ -16,25 +16,27 @@ def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
     """With and without pretraining; `brief` trains a small one, to see whether it competes."""
     fold, request, watch = contest.folds[0], contest.request, contest.watch
     train = fold.train
-    longest = max(map(len, train.y))
+    # Windows must fit the records that hold most samples, since a record's first only warms up.
+    lengths = np.sort([len(y) for y in train.y])
+    length = lengths[np.searchsorted(lengths.cumsum(), train.samples / 4)]
     updates = int(_UPDATES * (0.5 if brief else 1) * np.clip(train.samples / 4000, 0.3, 1))
     settings = RnnSettings(
         state=request.order or (32 if train.samples > 4000 and not brief else 16),
         batch=32 if brief else 64,
         rate=2e-3,
-        window=int(np.clip(longest // 4, 1, RnnSettings.window)),
+        window=int(np.clip(length // 4, 1, RnnSettings.window)),
         updates=updates,
         # Short forecasts are what is judged where there is a horizon, so feeding goes on longer.
         k=updates / (10 if contest.horizon else 15),
         validate_every=updates // _CHECKS,
         pretrain_updates=updates // 6,
-        pretrain_horizon=int(np.clip(longest // 8, 1, RnnSettings.pretrain_horizon)),
+        pretrain_horizon=int(np.clip(length // 8, 1, RnnSettings.pretrain_horizon)),
     )
     runs = [Run(request.seed, "causal"), Run(request.seed, "none")]
 
     def train_together(group: list[Run]) -> list[TrainedRnn]:
         return train_rnns(
-            train, fold.trial, settings, group, request.device, anneal=True, stop=watch.stop,
+            train, fold.trial, settings, group, request.device, practical=True, stop=watch.stop,
             advanced=lambda done: watch.advance(done * len(group) / (updates * len(runs))),
         )  # fmt: skip
 

@@ -1,5 +1,6 @@
 """How a model was fitted, and how well it did on held-out data."""
 
+import math
 from dataclasses import dataclass
 
 # A model that leaves this share of the mean's error is hardly better than the mean.
@@ -24,7 +25,7 @@ class Summary:
         Held-out free runs began again after this many samples; None if they never did.
     held_out_rmse, mean_rmse
         For each output, in its units: the model's error on held-out data, before it was refined
-        on those data too, and the error of predicting the training mean.
+        on those data too, and the error of predicting the mean of all the data.
     candidates
         The held-out RMSE, in whitened units, of the best model of each family tried.
     curve
@@ -61,13 +62,19 @@ class Summary:
         """A plain warning for each output that the model hardly predicts."""
         scores = zip(self.outputs, self.held_out_rmse, self.mean_rmse, strict=True)
         advice = "Check that the inputs drive it, and that they vary enough."
-        return [
-            f"On held-out data the model of {name!r} is "
-            f"{'hardly' if ours < mean else 'no'} better than predicting the mean. "
-            f"{'Give the fit more time.' if self.stopped else advice}"
-            for name, ours, mean in scores
-            if ours >= _USELESS * mean
-        ]
+        verdicts = []
+        for name, ours, mean in scores:
+            if math.isnan(mean):
+                verdicts.append(
+                    f"{name!r} is not measured in the held-out data, so it is unchecked."
+                )
+            elif not ours < _USELESS * mean:
+                verdicts.append(
+                    f"On held-out data the model of {name!r} is "
+                    f"{'hardly' if ours < mean else 'no'} better than predicting the mean. "
+                    f"{'Give the fit more time.' if self.stopped else advice}"
+                )
+        return verdicts
 
     def __str__(self) -> str:
         task = f"forecasts of up to {self.horizon} steps" if self.horizon else "free run"

@@ -52,8 +52,10 @@ class Watch:
     def supervise(self, work: Callable[[], R]) -> R:
         """Do the work in a thread, so that Ctrl-C asks it to stop; a second one abandons it."""
         # One BLAS thread: the cores go to candidates, and sums do not depend on their number.
-        with self._bar, threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        with self._bar, threadpool_limits(1):
+            pool = ThreadPoolExecutor(1)
             future = pool.submit(_quietly, work)
+            pool.shutdown(wait=False)
             interrupted = False
             while not future.done():
                 try:

@@ -118,8 +118,13 @@ def _best_run(
 
 
 def _solve(gram: np.ndarray, right: np.ndarray, damping: float) -> np.ndarray:
+    """Return NaN where the damping is lost in rounding, so that a heavier one is tried."""
     scale = np.abs(gram.diagonal())
-    return np.linalg.solve(gram + np.diag(damping * (scale + 1e-8 * scale.max()) + 1e-200), right)
+    damped = gram + np.diag(damping * (scale + 1e-8 * scale.max()) + 1e-200)
+    try:
+        return np.linalg.solve(damped, right)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, np.nan)
 
 
 def _normal_equations(fit: _Fit) -> np.ndarray:

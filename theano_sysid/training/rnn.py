@@ -40,7 +40,7 @@ def train_rnns(
     runs: Sequence[Run],
     backend: str = "cpu",
     *,
-    anneal: bool = False,
+    practical: bool = False,
     stop: Callable[[], bool] = lambda: False,
     advanced: Callable[[int], None] = lambda updates: None,
 ) -> list[TrainedRnn]:
@@ -50,8 +50,9 @@ def train_rnns(
     ----------
     train, validation
         Whitened records. A `Dataset` for validation is scored by the paper's total loss.
-    anneal
-        Lower the rate along a cosine, where the paper keeps it constant.
+    practical
+        Depart from the paper where that gives a better model: lower the rate along a cosine, and
+        train on cold starts too.
     stop
         Asked before each stretch of updates; ends training when true.
     advanced
@@ -65,7 +66,7 @@ def train_rnns(
     table = RecordTable(train, settings.window, "float32")
     # With and without pretraining, a seed meets the same windows and coins.
     rngs = [np.random.default_rng([run.seed, 1]) for run in runs]
-    walks = [Walks(table, settings.window, settings.batch, rng) for rng in rngs]
+    walks = [Walks(table, settings.window, settings.batch, rng, practical) for rng in rngs]
     plans = np.concatenate([walk.plan for walk in walks])
     trainer = trainer_class(backend)(
         window_loop(rnn, "float32"), RMSPROP, best, [table.rows, plans],
@@ -81,7 +82,7 @@ def train_rnns(
         updates = np.arange(done, min(done + settings.validate_every, settings.updates))
         starts, carry = map(np.stack, zip(*(w.take(len(updates)) for w in walks), strict=True))
         starts[:, :, 1] += len(walks[0].plan) * np.arange(len(runs))[:, None, None]
-        rate = settings.rate * (warm_cosine(updates, settings.updates) if anneal else 1)
+        rate = settings.rate * (warm_cosine(updates, settings.updates) if practical else 1)
         epsilon = inverse_sigmoid(updates, settings.k)
         losses = trainer.advance(starts, carry, rate=rate, epsilon=epsilon)
 

@@ -9,6 +9,7 @@ from .scores import UNSCORED, hide_second_half, mean_square
 
 _COINS = 2**16
 _TOUR_WINDOWS = 40_000
+_SHORT_WALK = 6
 # A coin of -1 is below any epsilon, and one of 2 is above it.
 FED, FREE = -1.0, 2.0
 
@@ -31,11 +32,17 @@ class Walks:
 
     Each window of the batch walks through a record from a random offset, carrying its state, and
     then moves to another. A walk's first window only warms the state up: it is fed every
-    measurement and is not scored.
+    measurement and is not scored. With `cold_starts`, walks are short and most of that window is
+    scored, which teaches a network to find its state quickly.
     """
 
     def __init__(
-        self, table: RecordTable, window: int, batch: int, rng: np.random.Generator
+        self,
+        table: RecordTable,
+        window: int,
+        batch: int,
+        rng: np.random.Generator,
+        cold_starts: bool = False,
     ) -> None:
         self.window, self.rng = window, rng
         passes = -(-_TOUR_WINDOWS * window // int(table.lengths.sum()))
@@ -45,12 +52,13 @@ class Walks:
         counts = -(-(lengths - offsets) // window)
         place = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         self.tour = np.repeat(table.firsts[records] + offsets, counts) + place * window
-        self.carry = place > 0
+        self.carry = (place % _SHORT_WALK if cold_starts else place) > 0
         self.positions = rng.integers(len(self.tour), size=batch)
         self.begun = False
         # Evenly spread values, shuffled: the share below epsilon is epsilon, however small.
         coins = (rng.permutation(_COINS) + 0.5) / _COINS
-        self.plan = np.r_[np.tile([FED, 0.0], (window, 1)), np.c_[coins, np.ones(_COINS)]]
+        scored = cold_starts & (np.arange(window) >= window // 5)
+        self.plan = np.r_[np.c_[np.full(window, FED), scored], np.c_[coins, np.ones(_COINS)]]
 
     def take(self, updates: int) -> tuple[np.ndarray, np.ndarray]:
         """Starts in the table and in `plan`, (updates, 2, batch), and where to carry the state."""

@@ -85,6 +85,7 @@ def eliminate(survey: Survey) -> Outcome:
 
     finalists = [e.learner for e in field[: _FINAL.entrants] if e.risk <= 2 * field[0].risk]
     team = on_all_cores(lambda learner: course.with_observer(learner, _OBSERVER_SAMPLES), finalists)
+    team = [learner for learner in team if course.filters_safely(learner)] or team
     # Two models cost more to run than one, so their mean must be worth it.
     if not fold.loss(*(learner.padded for learner in team)) < 0.98 * fold.loss(team[0].padded):
         team = team[:1]

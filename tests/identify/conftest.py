@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import theano_sysid as ts
+from theano_sysid.identify import rnn_candidate
+from theano_sysid.identify.residual import folds, race
+
+METHODS = ["n4sid-em", "rnn", "residual"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frugal():
+    """The same searches on a fraction of their budgets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rnn_candidate, "_UPDATES", 15_000)
+        fewer = {"_STARTS": 2, "_FINAL_STARTS": 3, "_SURVIVORS": 2, "_CAUTIONS": (40.0,)}
+        for name, value in fewer.items():
+            patch.setattr(folds, name, value)
+        for name in "_OPENING", "_HEATS", "_QUARTER_FINAL", "_SEMI_FINAL", "_FINAL", "_FINISH":
+            stage = getattr(race, name)
+            patch.setattr(race, name, stage._replace(work=stage.work / 12))
+        yield
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def method(request):
+    return request.param
+
+
+def second_order(samples, seed, noise=0.03):
+    rng = np.random.default_rng(seed)
+    u = rng.normal(size=samples)
+    return u, lfilter([0, 0.2, 0.1], [1, -1.5, 0.7], u) + noise * rng.normal(size=samples)
+
+
+@pytest.fixture(scope="session")
+def plant():
+    return second_order
+
+
+@pytest.fixture(scope="module")
+def model(method, frugal):
+    """Fitted on three experiments of unequal lengths, with offsets."""
+    u, y = zip(*(second_order(n, n) for n in (80, 300, 1000)), strict=True)
+    data = ts.Dataset([x + 5 for x in u], [10 * x + 1e6 for x in y], 0.02, ["volt"], ["speed"])
+    return ts.fit(data, method, progress=False)
+
+
+@pytest.fixture(scope="session")
+def unseen():
+    u, y = second_order(3000, 1)
+    return u.clip(-3.5, 3.5)[:, None] + 5, 10 * y[:, None] + 1e6
