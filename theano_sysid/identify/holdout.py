@@ -13,6 +13,7 @@ from ..training.windows import Trial
 _FOLD_ORDER = 4, 2, 0, 3, 1
 _FOLDS = len(_FOLD_ORDER)
 _LEAST_SAMPLES, _LEAST_LENGTH = 30, 10
+_LONGEST_WARM_UP = 100
 _MOST_JUDGED = 50_000
 
 
@@ -45,7 +46,7 @@ def longest_record(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 def warm_up(length: int) -> int:
     """How many measurements set the state, in a record of this length."""
-    return int(np.clip(length // 16, min(4, length // 2), 100))
+    return int(np.clip(length // 16, min(4, length // 2), _LONGEST_WARM_UP))
 
 
 def holdouts(data: Dataset, most: int) -> list[Holdout]:
@@ -79,7 +80,14 @@ def in_sample(data: Dataset) -> Holdout:
     """No split: the training records judge too."""
     least = _least_judged(max(map(len, data.y)))
     records = [(u, y) for u, y in zip(data.u, data.y, strict=True) if len(y) >= least]
-    return Holdout(data, _enough([Stretch(u, y, warm_up(len(y))) for u, y in records]))
+    held = []
+    for u, y in records:
+        held.append(Stretch(u, y, warm_up(len(y))))
+        # An early step would vanish in the samples that set the state, so it is judged apart too.
+        step = int(np.argmax((u != u[0]).any(axis=1)))
+        if 2 <= step < min(len(y) // 3, _LONGEST_WARM_UP):
+            held.append(Stretch(u[: 3 * step], y[: 3 * step], step))
+    return Holdout(data, _enough(held))
 
 
 def _activity(u: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

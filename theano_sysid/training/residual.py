@@ -83,6 +83,28 @@ class Windows(NamedTuple):
         return lambda w, free: NormalEquations._make(np.divide(s, count) for s in sums(w, free))
 
 
+Blend = Sequence[tuple[float, Windows]]
+
+
+def _blended(blend: Blend, network: Network) -> Errors:
+    """The weighted mean of several problems' errors, each as a share of what it is now.
+
+    It is scaled to the present error of the first.
+    """
+    parts = [windows.errors(network) for _, windows in blend]
+    if len(parts) == 1:
+        return parts[0]
+    flat = FlatWeights(network.architecture.shapes).pack(network.weights)
+    now = np.fmin([part(flat, np.zeros(0, int)).rtr + 1e-30 for part in parts], 1)
+    shares = np.array([share for share, _ in blend]) * now[0] / now
+
+    def errors(w: np.ndarray, free: np.ndarray) -> NormalEquations:
+        totals = zip(*(part(w, free) for part in parts), strict=True)
+        return NormalEquations._make(np.tensordot(shares, total, 1) for total in totals)
+
+    return errors
+
+
 @dataclass(frozen=True)
 class Learner:
     """A model of some `Form`, kept inside a larger architecture so that one kernel serves all.
@@ -159,58 +181,45 @@ class Learner:
         a_step = outputs * free**2 / 2 + 1.5 * free * rows * (order + 2) + 16 * hidden * rows * rows
         return windows.steps * a_step + free**3 + 2e7
 
-    def training(
-        self, windows: Windows, iterations: int, stop: Callable[[], bool]
-    ) -> list["Learner"]:
+    def training(self, blend: Blend, iterations: int, stop: Callable[[], bool]) -> list["Learner"]:
         """This learner, then what each iteration makes of it."""
-        return list(
-            self._descend(windows.errors(self.padded), self._used(), windows, iterations, stop)
-        )
+        return list(self._descend(blend, self._used(), iterations, stop))
 
-    def leverage(self, windows: Windows, probe: RecordTable) -> float:
-        """How loosely `windows` pin down the outputs on the same windows of `probe`.
-
-        This is the variance of those outputs under the Laplace approximation, in units of the
-        noise variance over the number of samples: near `size` if the probe holds nothing new.
-        """
-        flat = FlatWeights(self.padded.architecture.shapes)
-        prior, w = self._prior(flat, self._used(), windows), flat.pack(self.padded.weights)
-        H = quadratic(windows.errors(self.padded), prior, w)[0]
-        probed = windows._replace(table=probe).errors(self.padded)(w, prior.free).JtJ
-        try:
-            return float(np.nan_to_num(abs(np.linalg.solve(H, probed).trace()), nan=np.inf))
-        except np.linalg.LinAlgError:
-            return np.inf
-
-    def with_observer(
-        self, problems: Sequence[tuple[float, Windows]], iterations: int, stop: Callable[[], bool]
-    ) -> "Learner":
-        """Train the gains alone, on the weighted sum of the problems' relative errors."""
-        flat = FlatWeights(self.padded.architecture.shapes).pack(self.padded.weights)
-        parts = [windows.errors(self.padded) for _, windows in problems]
-        now = np.array([part(flat, np.zeros(0, int)).rtr for part in parts])
-        level = min(self.mean_square, 1.0)
-        shares = np.array([share for share, _ in problems]) * level / np.fmin(now + 1e-30, 1)
-
-        def errors(w: np.ndarray, free: np.ndarray) -> NormalEquations:
-            totals = zip(*(part(w, free) for part in parts), strict=True)
-            return NormalEquations._make(np.tensordot(shares, total, 1) for total in totals)
-
+    def with_observer(self, blend: Blend, iterations: int, stop: Callable[[], bool]) -> "Learner":
+        """With its gains trained, and nothing else."""
         used = {name: mask & (name in _OBSERVER) for name, mask in self._used().items()}
-        *_, tuned = self._descend(errors, used, problems[0][1], iterations, stop)
+        *_, tuned = self._descend(blend, used, iterations, stop)
         return replace(self, padded=tuned.padded)
 
+    def variance(self, windows: Windows, probe: RecordTable) -> float:
+        """How loosely `windows` pin down the outputs on the same windows of `probe`.
+
+        This is the variance of those outputs under the Laplace approximation, times the number of
+        independent samples: the mean square times about `size`, if the probe holds nothing new.
+        """
+        flat, errors = FlatWeights(self.padded.architecture.shapes), windows.errors(self.padded)
+        prior, w = self._prior(flat, self._used(), windows), flat.pack(self.padded.weights)
+        probed = windows._replace(table=probe).errors(self.padded)(w, prior.free).JtJ
+        try:
+            leverage = abs(np.linalg.solve(quadratic(errors, prior, w)[0], probed).trace())
+        except np.linalg.LinAlgError:
+            return np.inf
+        return float(np.nan_to_num(leverage * errors(w, prior.free[:0]).rtr, nan=np.inf))
+
     def _descend(
-        self, errors: Errors, used: dict[str, np.ndarray], windows: Windows, iterations: int,
-        stop: Callable[[], bool],
-    ) -> Iterator["Learner"]:  # fmt: skip
-        """This learner, then what each iteration makes of it, until progress is negligible."""
+        self, blend: Blend, used: dict[str, np.ndarray], iterations: int, stop: Callable[[], bool]
+    ) -> Iterator["Learner"]:
+        """Ends early once progress is negligible."""
         yield self
+        if stop():
+            return
         architecture, costs = self.padded.architecture, list[float]()
         flat = FlatWeights(architecture.shapes)
         damping = min(max(self.damping, 1e-8) * 10, _FRESH_DAMPING)
-        start, prior = flat.pack(self.padded.weights), self._prior(flat, used, windows)
-        for step in islice(descend(errors, prior, start, damping), 0 if stop() else iterations):
+        start, prior = flat.pack(self.padded.weights), self._prior(flat, used, blend[0][1])
+        for step in islice(
+            descend(_blended(blend, self.padded), prior, start, damping), iterations
+        ):
             yield replace(
                 self, padded=Network(architecture, flat.unpack(step.weights)), cost=step.cost,
                 mean_square=step.mean_square, damping=step.damping,

@@ -118,8 +118,10 @@ def _team(
 
     learners = [first, *(survey.learner(form, origin, room, *seed, i) for i in range(1, starts))]
     learners = sorted(
-        (m.training(short, brief, survey.stop)[-1] for m in learners), key=lambda m: m.cost
+        (m.training([(1, short)], brief, survey.stop)[-1] for m in learners), key=lambda m: m.cost
     )
     kept = learners[: max(starts // 2, _MEMBERS)]
-    learners = sorted((m.training(long, full, survey.stop)[-1] for m in kept), key=lambda m: m.cost)
+    learners = sorted(
+        (m.training([(1, long)], full, survey.stop)[-1] for m in kept), key=lambda m: m.cost
+    )
     return ([m for m in learners if course.filters_safely(m)] or learners[:1])[:_MEMBERS]

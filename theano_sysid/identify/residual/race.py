@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.dataset import Dataset
 from ...training.observers import Network
 from ...training.residual import Learner, Windows
 from ..contest import Fold
@@ -15,7 +16,8 @@ from .course import Course
 from .line_up import line_up
 from .survey import Outcome, Survey
 
-_LONG_RUN = 4000
+_QUARTER_FINALISTS, _FINALISTS = 8, 2
+_SMALL_FINALISTS, _SMALL_SIZE = 5, 60
 _CHECK_EVERY = 8
 _OBSERVER_SAMPLES = 16_000
 _JUDGED_SAMPLES = 100_000
@@ -23,20 +25,21 @@ _CORRELATION_BLOCK = 1000
 
 
 class _Round(NamedTuple):
-    """How many take part, on how many samples, with the most multiply-adds and steps for each."""
+    """The length of the free runs, and the most samples, multiply-adds and steps for an entrant."""
 
-    entrants: int | None
+    length: float
     samples: float
     work: float
     iterations: int
 
 
-_OPENING = _Round(None, 4000, 1.2e10, 30)
-_HEATS = _Round(None, 8000, 3e10, 70)
-_QUARTER_FINAL = _Round(8, 16_000, 1.2e11, 120)
-_SEMI_FINAL = _Round(2, 32_000, 3.5e11, 150)
-_FINAL = _Round(2, np.inf, 7e11, 150)
-_FINISH = _Round(2, np.inf, 4e11, 60)
+# Short runs first: their cost has fewer valleys.
+_OPENING = _Round(60, 4000, 1.2e10, 30)
+_HEATS = _Round(500, 8000, 3e10, 70)
+_QUARTER_FINAL = _Round(4000, 16_000, 1.2e11, 120)
+_SEMI_FINAL = _Round(4000, 32_000, 3.5e11, 150)
+_FINAL = _Round(4000, np.inf, 7e11, 150)
+_FINISH = _Round(4000, np.inf, 4e11, 60)
 
 
 class _Entrant(NamedTuple):
@@ -50,19 +53,22 @@ class _Entrant(NamedTuple):
 def eliminate(survey: Survey) -> Outcome:
     contest = survey.contest
     fold, course = contest.folds[0], Course(survey, contest.folds[0].train)
-    probe = course.probe()
+    probe, through = course.probe(), _run_through(course, fold.train)
 
-    def run(
-        field: Sequence[_Entrant], stage: _Round, length: float, share: float
-    ) -> list[_Entrant]:
+    def rated(entrant: _Entrant, learner: Learner, windows: Windows, stage: _Round) -> _Entrant:
+        risk = loss = fold.loss(learner.padded)
+        if np.isfinite(loss) and not (stage is _OPENING or contest.horizon or survey.stop()):
+            independent = windows.samples / _correlation_length(fold, learner)
+            risk += learner.variance(windows, probe) / independent
+            if learner.form.poles == "integrating" and stage is not _HEATS:
+                risk += through.loss(learner.padded)
+        return _Entrant(learner, (*entrant.curve, loss), risk)
+
+    def run(field: Sequence[_Entrant], stage: _Round, share: float) -> list[_Entrant]:
         def train(entrant: _Entrant) -> _Entrant:
-            learner, windows = _trained(entrant.learner, course, stage, length, fold)
-            risk = loss = fold.loss(learner.padded)
-            if np.isfinite(loss) and not (stage is _OPENING or contest.horizon or survey.stop()):
-                independent = windows.samples / _correlation_length(fold, learner)
-                risk += learner.mean_square * learner.leverage(windows, probe) / independent
+            learner, windows = _trained(entrant.learner, course, stage, fold)
             contest.watch.advance(share / len(field))
-            return _Entrant(learner, (*entrant.curve, loss), risk)
+            return rated(entrant, learner, windows, stage)
 
         if survey.stop() and field[0].curve:
             return list(field)
@@ -70,41 +76,48 @@ def eliminate(survey: Survey) -> Outcome:
         by_size = sorted(field, key=lambda entrant: -entrant.learner.size)
         return sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
 
-    # Short windows first: their cost has fewer valleys.
-    field = run([_Entrant(learner) for learner in line_up(survey)], _OPENING, 60, 0.05)
-    field = run(field, _HEATS, 500, 0.2)
+    field = run([_Entrant(learner) for learner in line_up(survey)], _OPENING, 0.05)
+    field = run(field, _HEATS, 0.2)
     if _hopeless(survey, field):
-        best = field[0]
-        networks = [best.learner.network]
-        return Outcome([networks], list(best.curve), lambda: networks)
-    field = run(field[: _QUARTER_FINAL.entrants], _QUARTER_FINAL, _LONG_RUN, 0.25)
-    leaders, rng = field[: _SEMI_FINAL.entrants], np.random.default_rng([contest.request.seed, 1])
+        networks = [field[0].learner.network]
+        return Outcome([networks], list(field[0].curve), lambda: networks)
+    field = run(field[:_QUARTER_FINALISTS], _QUARTER_FINAL, 0.25)
+    leaders, rng = _leaders(field), np.random.default_rng([contest.request.seed, 1])
     larger = [e._replace(learner=e.learner.grown(2 * e.learner.form.hidden, rng)) for e in leaders]
-    field = run([*leaders, *larger], _SEMI_FINAL, _LONG_RUN, 0.25)
-    field = run(field[: _FINAL.entrants], _FINAL, _LONG_RUN, 0.25)
+    field = run([*leaders, *larger[:_FINALISTS]], _SEMI_FINAL, 0.25)
+    best, *others = run(_leaders(field), _FINAL, 0.25)
 
-    finalists = [e.learner for e in field[: _FINAL.entrants] if e.risk <= 2 * field[0].risk]
+    finalists = [best.learner, *(e.learner for e in others if e.risk <= 3 * best.risk)]
     team = on_all_cores(lambda learner: course.with_observer(learner, _OBSERVER_SAMPLES), finalists)
     team = [learner for learner in team if course.filters_safely(learner)] or team
-    # Two models cost more to run than one, so their mean must be worth it.
-    if not fold.loss(*(learner.padded for learner in team)) < 0.98 * fold.loss(team[0].padded):
+    # Several models cost more to run than one, so their mean must do better, or average out drift.
+    better = fold.loss(*(learner.padded for learner in team)) < 0.98 * fold.loss(team[0].padded)
+    if not (better or best.learner.form.poles == "integrating"):
         team = team[:1]
 
     def finish() -> list[Network]:
         whole = Course(survey, contest.data)
-        u, y = (signal[:_JUDGED_SAMPLES] for signal in longest_record(contest.data))
-        everything = Fold(Holdout(contest.data, [Stretch(u, y, whole.warm)]), contest.horizon)
+        judge = _run_through(whole, contest.data)
 
         def refine(learner: Learner) -> Network:
-            # An integrator's drift shows only in runs about as long as the record.
-            drifts = learner.form.poles == "integrating"
-            length = max(0.7 * whole.typical, _LONG_RUN) if drifts else _LONG_RUN
-            learner, _ = _trained(learner, whole, _FINISH, length, everything)
+            learner, _ = _trained(learner, whole, _FINISH, judge)
             return whole.with_observer(learner, _OBSERVER_SAMPLES).network
 
         return on_all_cores(refine, team)
 
-    return Outcome([[learner.network for learner in team]], list(field[0].curve), finish)
+    return Outcome([[learner.network for learner in team]], list(best.curve), finish)
+
+
+def _leaders(field: Sequence[_Entrant]) -> list[_Entrant]:
+    """The first few; small models are cheap, and more of them go on."""
+    further = field[_FINALISTS:_SMALL_FINALISTS]
+    return [*field[:_FINALISTS], *(e for e in further if e.learner.size <= _SMALL_SIZE)]
+
+
+def _run_through(course: Course, data: Dataset) -> Fold:
+    """A judge that runs through the longest record, in which any drift shows."""
+    u, y = (signal[:_JUDGED_SAMPLES] for signal in longest_record(data))
+    return Fold(Holdout(data, [Stretch(u, y, course.warm)]), course.survey.contest.horizon)
 
 
 def _hopeless(survey: Survey, field: Sequence[_Entrant]) -> bool:
@@ -117,15 +130,25 @@ def _hopeless(survey: Survey, field: Sequence[_Entrant]) -> bool:
 
 
 def _trained(
-    learner: Learner, course: Course, stage: _Round, length: float, fold: Fold
+    learner: Learner, course: Course, stage: _Round, judge: Fold
 ) -> tuple[Learner, Windows]:
-    windows = course.windows(length, stage.samples)
-    shortfall = stage.work / learner.work(windows) / 8
+    """The learner after a round, and the windows that pin its dynamics down."""
+    samples = min(stage.samples, course.samples)
+    shortfall = stage.work / learner.work(course.windows(stage.length, samples)) / 8
     if shortfall < 1:  # a large model: fewer samples, so that it still takes some steps
-        windows = course.windows(length, min(stage.samples, course.samples) * max(shortfall, 0.1))
-    iterations = int(np.clip(stage.work / learner.work(windows), 2, stage.iterations))
-    states = learner.training(windows, iterations, course.survey.stop)
-    return (states[-1] if stage is _OPENING else _last_sound(states, fold)), windows
+        samples *= max(shortfall, 0.1)
+    else:
+        samples = stage.samples
+    lengths = [stage.length]
+    # Errors pile up in an integrator, so long runs hold few independent ones. Short runs then
+    # pin down the dynamics, and long ones the drift.
+    if learner.form.poles == "integrating" and stage.length > _HEATS.length:
+        lengths = [_HEATS.length, max(stage.length, 0.7 * course.typical)]
+    blend = [(1 / len(lengths), course.windows(length, samples)) for length in lengths]
+    work = sum(learner.work(windows) for _, windows in blend)
+    iterations = int(np.clip(stage.work / work, 2, stage.iterations))
+    states = learner.training(blend, iterations, course.survey.stop)
+    return (states[-1] if stage is _OPENING else _last_sound(states, judge)), blend[0][1]
 
 
 def _last_sound(states: Sequence[Learner], fold: Fold) -> Learner:
