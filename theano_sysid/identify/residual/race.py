@@ -54,10 +54,11 @@ def eliminate(survey: Survey) -> Outcome:
     contest = survey.contest
     fold, course = contest.folds[0], Course(survey, contest.folds[0].train)
     probe, through = course.probe(), _run_through(course, fold.train)
+    wary = contest.horizon is None and survey.held_out_flatters()
 
     def rated(entrant: _Entrant, learner: Learner, windows: Windows, stage: _Round) -> _Entrant:
         risk = loss = fold.loss(learner.padded)
-        if np.isfinite(loss) and not (stage is _OPENING or contest.horizon or survey.stop()):
+        if wary and np.isfinite(loss) and not (stage is _OPENING or survey.stop()):
             independent = windows.samples / _correlation_length(fold, learner)
             risk += learner.variance(windows, probe) / independent
             if learner.form.poles == "integrating" and stage is not _HEATS:

@@ -28,7 +28,8 @@ class Survey:
         self.kind = contest.linear.kind
         self.longest = max(map(len, contest.data.y))
         slowest = np.clip(spectral_radius(contest.linear.model.A), 0.1, 1 - 1e-9)
-        self._time_constant = -1 / np.log(slowest)
+        time_constant = -1 / np.log(slowest)
+        self._slow = self.kind == "integrating" or time_constant > max(self.longest / 10, 500)
         self._changes = self._linear_changes()
 
     def _linear_changes(self) -> list[float]:
@@ -45,6 +46,21 @@ class Survey:
         """About how far the state moves in a sample, as a share of its range."""
         k = form.poles == "integrating"
         return float(np.clip(np.nan_to_num(2 * self._changes[k + 1] / self._changes[k]), 0.01, 1))
+
+    def held_out_flatters(self) -> bool:
+        """Whether the held-out data are a weak test: few time constants long, or a repeat."""
+        fold = self.contest.folds[0]
+        held, (train, _) = fold.held[0].u[:2000], longest_record(fold.train)
+        held, train = held - held.mean(axis=0), train[:200_000]
+        if self._slow or len(held) > len(train):
+            return bool(self._slow)
+        size = len(train)
+        spectra = np.fft.rfft(train, axis=0) * np.fft.rfft(held, size, axis=0).conj()
+        matches = np.fft.irfft(spectra.sum(axis=1), size)[: size - len(held) + 1]
+        # What the best shifted copy of the training input leaves of the held-out one.
+        shift = int(matches.argmax())
+        copy = train[shift : shift + len(held)]
+        return bool(np.sum((copy - copy.mean(axis=0) - held) ** 2) < 0.1 * np.sum(held**2))
 
     def linear_order(self, slack: float) -> int:
         """The least order whose held-out loss is within the factor `slack` of the best."""
@@ -64,8 +80,7 @@ class Survey:
         if self.kind == "unstable":
             return ["unstable"]
         kinds: list[Kind] = ["unstable", "stable"] if contest.request.horizon else ["stable"]
-        slow = self.kind == "integrating" or self._time_constant > max(self.longest / 10, 500)
-        if slow and order > 1 and (linear is not None or contest.data.outputs == 1):
+        if self._slow and order > 1 and (linear is not None or contest.data.outputs == 1):
             kinds.insert(bool(contest.request.horizon), "integrating")
         return kinds
 
