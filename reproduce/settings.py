@@ -70,7 +70,7 @@ QUICK = (
 )
 # The work beyond the paper.
 FEWER_SEEDS = ("seeds=3",)
-EXTRA_STATES = (8, 16, 64)
+EXTRA_STATES = (8, 16, 48)
 
 
 def _parse(assignment: str) -> tuple[str, Any]:

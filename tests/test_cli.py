@@ -88,7 +88,7 @@ def test_a_poor_fit_is_said_once(run, quiet):
 
 
 def test_ctrl_c_saves_the_best_model(run, monkeypatch):
-    module = import_module("theano_sysid.identify.fit")
+    module = import_module("theano_sysid.identify.contest")
     fit_linear = module.fit_linear
 
     def interrupted(*arguments):

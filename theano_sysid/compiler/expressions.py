@@ -5,6 +5,16 @@ from functools import reduce
 
 from .program import Apply, Expression
 
+# The operations that Python and C spell alike.
+ARITHMETIC = {
+    "add": "({0} + {1})",
+    "sub": "({0} - {1})",
+    "mul": "({0} * {1})",
+    "true_divide": "({0} / {1})",
+    "neg": "(-{0})",
+    "sqr": "({0} * {0})",
+}
+
 
 def render(
     expression: Expression, formats: Mapping[str, str], leaf: Callable[[Expression], str]

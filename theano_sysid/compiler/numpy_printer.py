@@ -1,8 +1,8 @@
 """Prints a step as Python that uses only the oldest parts of NumPy, imported as `np`."""
 
 from ..graphs.loop import Weights
-from .expressions import render
-from .portable import ARITHMETIC, literals, state_offsets, used_weights
+from .expressions import ARITHMETIC, render
+from .portable import literals, state_offsets, used_weights
 from .program import Expression, Number, Product, Program, Signal, Weight
 from .source import Source
 

@@ -8,15 +8,6 @@ import numpy as np
 from ..graphs.loop import Weights
 from .program import Product, Program, Weight, walk
 
-ARITHMETIC = {
-    "add": "({0} + {1})",
-    "sub": "({0} - {1})",
-    "mul": "({0} * {1})",
-    "true_divide": "({0} / {1})",
-    "neg": "(-{0})",
-    "sqr": "({0} * {0})",
-}
-
 
 def used_weights(program: Program, weights: Weights) -> Iterator[tuple[Weight, bool, np.ndarray]]:
     """Each weight that a stage reads, whether it is the matrix of a product, and its values."""

@@ -99,9 +99,9 @@ def _activity(u: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> tuple[np.ndar
 def _split(data: Dataset, fold: int) -> Holdout:
     """Hold out a fifth: of the experiments if there are many, else of each."""
     longest = max(map(len, data.y))
-    train, judging, held = [], [], []
-    for u, y in zip(data.u, data.y, strict=True):
-        (judging if len(y) >= _least_judged(longest) else train).append((u, y))
+    records, least, held = list(zip(data.u, data.y, strict=True)), _least_judged(longest), []
+    judging = [(u, y) for u, y in records if len(y) >= least]
+    train = [(u, y) for u, y in records if len(y) < least]
     many = sum(len(y) for _, y in judging) >= 2 * _FOLDS * longest
     ranks = np.argsort(np.argsort([-len(y) for _, y in judging], kind="stable"))
     for rank, (u, y) in zip(ranks, judging, strict=True):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..expressions import render
+from ..expressions import ARITHMETIC, render
 from ..program import Expression, Number, Product, Program, Scalar, Signal, Stage, Weight
 from .intrinsics import Access
 from .kernel import Kernel
@@ -22,12 +22,7 @@ from .layout import (
 
 # Without fast math: it would drop the test for NaN, and its tanh has only 11 good bits.
 FORMATS = {
-    "add": "({0} + {1})",
-    "sub": "({0} - {1})",
-    "mul": "({0} * {1})",
-    "true_divide": "({0} / {1})",
-    "neg": "(-{0})",
-    "sqr": "({0} * {0})",
+    **ARITHMETIC,
     "sqrt": "float32(sqrt({0}))",
     "tanh": "float32(tanh({0}))",
     "isnan": "cuda.selp({0} != {0}, ONE, ZERO)",

@@ -92,7 +92,7 @@ def eliminate(survey: Survey) -> Outcome:
     team = on_all_cores(lambda learner: course.with_observer(learner, _OBSERVER_SAMPLES), finalists)
     team = [learner for learner in team if course.filters_safely(learner)] or team
     # Several models cost more to run than one, so their mean must do better, or average out drift.
-    better = fold.loss(*(learner.padded for learner in team)) < 0.98 * fold.loss(team[0].padded)
+    better = fold.loss(*(learner.padded for learner in team)) < fold.loss(team[0].padded)
     if not (better or best.learner.form.poles == "integrating"):
         team = team[:1]
 
