@@ -22,6 +22,7 @@ _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
 _OBSERVER = ("K", "K_start", "K_h", "W_e")
 _UNWIRED = {"full": (), "state": ("W_u", "V_y", "G"), "output": ("W_u", "V_x")}
 _FRESH_DAMPING = 1e-2
+_CALM_SHARES = 1.0, 0.5, 0.2, 0.0
 _PATIENCE, _NEGLIGIBLE = 10, 1e-3
 
 
@@ -86,6 +87,11 @@ class Windows(NamedTuple):
 Blend = Sequence[tuple[float, Windows]]
 
 
+def _mean_square(errors: Errors, network: Network) -> float:
+    flat = FlatWeights(network.architecture.shapes).pack(network.weights)
+    return errors(flat, np.zeros(0, int)).rtr + 1e-30
+
+
 def _blended(blend: Blend, network: Network) -> Errors:
     """The weighted mean of several problems' errors, each as a share of what it is now.
 
@@ -94,8 +100,7 @@ def _blended(blend: Blend, network: Network) -> Errors:
     parts = [windows.errors(network) for _, windows in blend]
     if len(parts) == 1:
         return parts[0]
-    flat = FlatWeights(network.architecture.shapes).pack(network.weights)
-    now = np.fmin([part(flat, np.zeros(0, int)).rtr + 1e-30 for part in parts], 1)
+    now = np.fmin([_mean_square(part, network) for part in parts], 1)
     shares = np.array([share for share, _ in blend]) * now[0] / now
 
     def errors(w: np.ndarray, free: np.ndarray) -> NormalEquations:
@@ -186,10 +191,29 @@ class Learner:
         return list(self._descend(blend, self._used(), iterations, stop))
 
     def with_observer(self, blend: Blend, iterations: int, stop: Callable[[], bool]) -> "Learner":
-        """With its gains trained, and nothing else."""
+        """With its gains trained, and nothing else.
+
+        Warm-ups say little of the steady gain, which may be unstable. No descent finds its way
+        out of that, so this one starts from the best of several shares of it.
+        """
+        parts = [(share, windows.errors(self.padded)) for share, windows in blend]
+
+        def misfit(learner: "Learner") -> float:
+            squares = np.array([_mean_square(errors, learner.padded) for _, errors in parts])
+            return float(np.nan_to_num(np.log(squares) @ [s for s, _ in parts], nan=np.inf))
+
         used = {name: mask & (name in _OBSERVER) for name, mask in self._used().items()}
-        *_, tuned = self._descend(blend, used, iterations, stop)
+        *_, tuned = min(self.calmed(), key=misfit)._descend(blend, used, iterations, stop)
         return replace(self, padded=tuned.padded)
+
+    def calmed(self) -> Iterator["Learner"]:
+        """This learner, then with ever less steady gain; the first measurement keeps its own."""
+        architecture, old = self.padded
+        for share in _CALM_SHARES:
+            K_start = old["K_start"].copy()
+            K_start[:, -architecture.outputs :] += (1 - share) * old["K"]
+            new = {"K": share * old["K"], "K_h": share * old["K_h"], "K_start": K_start}
+            yield replace(self, padded=Network(architecture, old | new))
 
     def variance(self, windows: Windows, probe: RecordTable) -> float:
         """How loosely `windows` pin down the outputs on the same windows of `probe`.

@@ -45,8 +45,10 @@ class Walks:
         cold_starts: bool = False,
     ) -> None:
         self.window, self.rng = window, rng
-        passes = -(-_TOUR_WINDOWS * window // int(table.lengths.sum()))
-        records = rng.permutation(np.tile(np.arange(len(table.lengths)), passes))
+        # Scraps that end before anything is scored would only crowd the batch.
+        usable = np.flatnonzero(table.lengths >= min(window // 5 + 1, table.lengths.max()))
+        passes = -(-_TOUR_WINDOWS * window // int(table.lengths[usable].sum()))
+        records = rng.permutation(np.tile(usable, passes))
         lengths = table.lengths[records]
         offsets = rng.integers(np.clip(lengths - 2 * window, 1, window))
         counts = -(-(lengths - offsets) // window)

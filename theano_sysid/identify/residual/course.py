@@ -18,6 +18,7 @@ _LONGEST_WINDOW = 20_000
 # Windows run side by side in a vector register, so multiples of this cost nothing extra.
 _LANES = 8
 _REDRAWN = 0.3
+_CHECKED_RECORDS, _CHECKED_SAMPLES = 50, 50_000
 _GAPS = (0.07, 0), (0.01, 1), (0.01, 4), (0.01, 11)
 
 
@@ -32,6 +33,9 @@ class Course:
         self.table = RecordTable(
             data, min(self.typical, _LONGEST_WINDOW) + 2 * self.warm, "float64"
         )
+        longest = np.argsort(-lengths, kind="stable")[:_CHECKED_RECORDS]
+        longest = longest[np.cumsum(lengths[longest]) - lengths[longest] < _CHECKED_SAMPLES]
+        self._checked = [(data.u[i][:_CHECKED_SAMPLES], data.y[i][:_CHECKED_SAMPLES]) for i in longest]
 
     def windows(self, length: float, samples: float = np.inf, least: int = _LANES) -> Windows:
         """Free runs of up to `length` steps, that score up to `samples` samples in all."""
@@ -59,7 +63,9 @@ class Course:
             objective = long.objective._replace(rhythm=Rhythm(gap, 1))
             if not gap or self.survey.contest.horizon is None:
                 problems.append((share, self._covering(objective, _LANES, samples / 4)))
-        return learner.with_observer(problems, 30, self.survey.stop)
+        tuned = learner.with_observer(problems, 30, self.survey.stop)
+        # Whole records can show a slow growth that windows do not.
+        return next(filter(self.filters_safely, tuned.calmed()), tuned)
 
     def probe(self) -> RecordTable:
         """The table with a part of each input redrawn: the same spectrum, with other phases."""
@@ -75,11 +81,8 @@ class Course:
 
     def filters_safely(self, learner: Learner) -> bool:
         """Whether a model that is fed every measurement predicts about as well as in training."""
-        inputs, rows = learner.padded.architecture.inputs, self.table.rows[:50_000]
-        firsts = self.table.firsts[self.table.firsts < len(rows)][:50]
         run, squares = runner(learner.padded), []
-        for first, length in zip(firsts, self.table.lengths, strict=False):
-            u, y = np.hsplit(rows[first : first + length], [inputs])
+        for u, y in self._checked:
             errors = (run.run(u[None], y[None]).output[0] - y)[self.warm :]
             squares.append(errors[~np.isnan(y[self.warm :])] ** 2)
         return bool(np.concatenate(squares).mean() < 4 * learner.mean_square + 1e-3)
