@@ -6,7 +6,7 @@ import pytest
 from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer, forward_function
 from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.losses import prediction_loop, window_loop
-from theano_sysid.graphs.residual import Residual
+from theano_sysid.graphs.residual import RESTART, Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.symbolic import Scan, aesara, ancestors
 from theano_sysid.graphs.updates import RMSPROP, update_loop
@@ -41,7 +41,7 @@ def test_residual_follows_its_equations():
     rng = np.random.default_rng(1)
     model = Residual(2, 3, 4, 5, 6)
     w, (u, y) = draw(model.shapes, rng), record(rng)
-    w["keep"] = np.array([0.0, 1.0, 1.0])
+    w["skip"] = np.array([RESTART, 0.0, 2.0])
     x, count, expected = np.zeros(4), np.zeros(3), []
     for u_t, y_t in zip(u, y, strict=True):
         h = np.tanh(w["W_x"] @ x + w["W_u"] @ u_t + w["c"])
@@ -50,7 +50,7 @@ def test_residual_follows_its_equations():
         gain = w["K"] + w["K_start"] * np.clip(1 - w["fade"] @ count, 0, None) @ w["spread"]
         steered = w["K_h"] @ (h * np.tanh(w["W_e"] @ e))
         x = w["A"] @ x + w["B"] @ u_t + w["V_x"] @ h + w["b"] + gain @ e + steered
-        count = np.where(np.isnan(y_t), count * w["keep"], count + 1)
+        count = np.where(np.isnan(y_t), [0, count[1], count[2] and count[2] + 2], count + 1)
     found = AesaraRunner(prediction_loop(model, "float64"), w).run(u[None], y[None])
     np.testing.assert_allclose(found.output[0], expected, rtol=1e-10)
 

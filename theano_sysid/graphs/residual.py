@@ -7,6 +7,8 @@ from .architecture import Architecture
 from .loop import Shapes, States
 from .symbolic import Tensor, at
 
+RESTART = -1e15
+
 
 @dataclass(frozen=True)
 class Residual(Architecture):
@@ -19,7 +21,8 @@ class Residual(Architecture):
     A record's first measurements deserve a higher gain than later ones. So the second state
     counts each output's measurements, and `K_start` adds gain along `ramps` lines that fall to
     zero as the counts grow: `fade` holds their slopes, and `spread` gives each its output's error.
-    Where `keep` is 0, not 1, a missing measurement starts the count again.
+    Once an output's count has begun, each missing measurement adds `skip` to it, which hurries
+    past the highest gains; with `RESTART` it begins again.
     """
 
     order: int
@@ -34,12 +37,12 @@ class Residual(Architecture):
             "C": (p, n), "D": (p, m), "V_y": (p, h), "d": (p,),
             "W_x": (h, n), "W_u": (h, m), "c": (h,), "G": (h, n),
             "K_h": (n, h), "W_e": (h, p),
-            "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p), "keep": (p,),
+            "K": (n, p), "K_start": (n, r), "fade": (r, p), "spread": (r, p), "skip": (p,),
         }  # fmt: skip
 
     @property
     def fixed(self) -> frozenset[str]:
-        return frozenset({"fade", "spread", "keep"})
+        return frozenset({"fade", "spread", "skip"})
 
     @property
     def state_sizes(self) -> tuple[int, ...]:
@@ -55,7 +58,8 @@ class Residual(Architecture):
         early_error = at.maximum(1 - p.fade @ count, 0) * (p.spread @ error)
         correction = p.K @ error + p.K_start @ early_error + p.K_h @ (h * at.tanh(p.W_e @ error))
         x = p.A @ x + p.B @ u + p.V_x @ h + p.b + correction
-        return [x, count * at.maximum(measured, p.keep) + measured], y_hat
+        skipped = (1 - measured) * p.skip * at.lt(0, count)
+        return [x, at.maximum(count + measured + skipped, 0)], y_hat
 
 
 @dataclass(frozen=True)

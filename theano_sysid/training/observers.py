@@ -24,7 +24,6 @@ def blank(inputs: int, outputs: int, order: int, hidden: int, knots: np.ndarray)
     """All zero, with a ramp of starting gain that ends at each of `knots` measurements."""
     architecture = Residual(inputs, outputs, order, hidden, len(knots) * outputs)
     weights = {name: np.zeros(shape) for name, shape in architecture.shapes.items()}
-    weights["keep"] = np.ones(outputs)
     weights["spread"] = np.tile(np.eye(outputs), (len(knots), 1))
     weights["fade"] = np.kron(1 / knots[:, None], np.eye(outputs))
     return Network(architecture, weights)

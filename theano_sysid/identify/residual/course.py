@@ -1,6 +1,7 @@
 """The least-squares problems that one set of records offers."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...training.objective import Objective, Rhythm
 from ...training.residual import Learner, Windows
 from ...training.windows import RecordTable
 from ..contest import runner
+from ..gaps import bears_gaps, with_best_skip
 from ..holdout import warm_up
 from .survey import Survey
 
@@ -26,7 +28,7 @@ class Course:
     def __init__(self, survey: Survey, data: Dataset) -> None:
         if data.samples > _MOST_SAMPLES:
             data = data.with_records(*map(list, subset(data.u, data.y, _MOST_SAMPLES)))
-        self.survey, self.samples = survey, data.samples
+        self.survey, self.data, self.samples = survey, data, data.samples
         lengths = np.array([len(y) for y in data.y])
         self.typical = int(lengths @ lengths / lengths.sum())
         self.warm = max(min(warm_up(survey.longest), self.typical // 3), 1)
@@ -35,7 +37,9 @@ class Course:
         )
         longest = np.argsort(-lengths, kind="stable")[:_CHECKED_RECORDS]
         longest = longest[np.cumsum(lengths[longest]) - lengths[longest] < _CHECKED_SAMPLES]
-        self._checked = [(data.u[i][:_CHECKED_SAMPLES], data.y[i][:_CHECKED_SAMPLES]) for i in longest]
+        self._checked = [
+            (data.u[i][:_CHECKED_SAMPLES], data.y[i][:_CHECKED_SAMPLES]) for i in longest
+        ]
 
     def windows(self, length: float, samples: float = np.inf, least: int = _LANES) -> Windows:
         """Free runs of up to `length` steps, that score up to `samples` samples in all."""
@@ -65,7 +69,9 @@ class Course:
                 problems.append((share, self._covering(objective, _LANES, samples / 4)))
         tuned = learner.with_observer(problems, 30, self.survey.stop)
         # Whole records can show a slow growth that windows do not.
-        return next(filter(self.filters_safely, tuned.calmed()), tuned)
+        options = [replace(m, padded=with_best_skip(m.padded, self.data)) for m in tuned.calmed()]
+        safe = (m for m in options if self.filters_safely(m) and bears_gaps(m.padded, self.data))
+        return next(safe, options[0])
 
     def probe(self) -> RecordTable:
         """The table with a part of each input redrawn: the same spectrum, with other phases."""
