@@ -171,6 +171,8 @@ class Learner:
             used[name][:] = 0
         if form.poles == "integrating":
             used["A"][:, 0] = used["W_x"][:, 0] = used["G"][:, 0] = 0
+            # Friction acts on a speed. Units that moved the position too would learn to hide drift.
+            used["V_x"][0] *= form.wiring != "state"
         return {name: values > 0 for name, values in used.items()}
 
     @property
@@ -256,7 +258,7 @@ class Learner:
         # The rate under an integrator is seen only in small differences, which takes high gains.
         gain = 3 * (self.step**2 if self.form.poles == "integrating" else 1)
         stiffness = dict.fromkeys(flat.shapes, 0.1) | dict.fromkeys(_UNITS, 1.0)
-        stiffness |= dict.fromkeys(_OBSERVER, gain)
+        stiffness |= dict.fromkeys(_OBSERVER, gain) | {"W_x": self.form.sharpness**-2}
         stiffness |= {name: stiffness[name] / self.step**2 for name in _STATE_EQUATION}
         order = self.form.order
         bounded = slice({"stable": 0, "integrating": 1, "unstable": order}[self.form.poles], order)
