@@ -9,9 +9,9 @@ _CACHE = {
 }
 
 
-def older(name: str, function: str) -> Task:
+def older(name: str, function: str, **environment: str) -> Task:
     """The release that the peers' environment holds."""
-    return peer(f"{name} 0.4", function, **_CACHE)
+    return peer(f"{name} 0.4", function, **_CACHE, **environment)
 
 
 def newer(name: str, function: str, **environment: str) -> Task:

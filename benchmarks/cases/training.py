@@ -36,14 +36,16 @@ def _against_jax(size: Size, target: float) -> Rows:
 
 
 def _against_jax_with_avx2(size: Size) -> Rows:
-    """Only the newer JAX has the flag. Libraries that it calls may still use wider vectors."""
+    """Neither JAX can be held to it whole: the older only in its matrix products, the newer only
+    outside them.
+    """
     if platform.machine() != "x86_64" or " avx2 " not in Path("/proc/cpuinfo").read_text():
         yield Figure(f"training update, {size}, AVX2 alone", "skipped: the processor lacks AVX2")
         return
     us = ours("rnn:train", NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=_HASWELL)
-    limits = {"XLA_FLAGS": "--xla_cpu_max_isa=AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
-    jax = jax_releases.newer("JAX", "jax_tasks:train", **limits)
-    yield from _compare(size, 1, [jax], us, ", AVX2 alone")
+    task, library = ("JAX", "jax_tasks:train"), {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    newer = jax_releases.newer(*task, XLA_FLAGS="--xla_cpu_max_isa=AVX2", **library)
+    yield from _compare(size, 1, [jax_releases.older(*task, **library), newer], us, ", AVX2 alone")
 
 
 def _against_torch() -> Rows:

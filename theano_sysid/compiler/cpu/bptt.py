@@ -126,11 +126,11 @@ class _TrainingKernel:
         kernel, output = self.kernel, self.program.output
         terms = [*self.backward.gradients, Outer(self.loss, output, self.backward.d_output)]
         terms.sort(key=lambda term: term.left.name)
-        sums = machine().registers // 2
+        sums = machine().registers * 3 // 4
         kernel.line(f"f = {self.tape}")
         for left, group in groupby(terms, lambda term: term.left):
             shared = list(group)
-            for i, rows in kernel.tiles("i", left.rows, sums // 2):
+            for i, rows in kernel.tiles("i", left.rows, sums // 3):
                 for term in shared:
                     for j, columns in kernel.tiles("j", term.weight.columns, min(8, sums // rows)):
                         self._print_outer(term, i, j, rows, columns)
