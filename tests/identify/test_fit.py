@@ -150,7 +150,7 @@ def test_channels_that_are_there_for_part_of_the_record(plant):
 def test_scraps_among_long_experiments_only_train(plant, method):
     u, y = zip(*(plant(n, i) for i, n in enumerate([300] * 3 + [2] * 200 + [1])), strict=True)
     model = fit(list(u), list(y), method)
-    assert free_run_error(model, *plant(500, 999)) < (0.3 if method == "rnn" else 0.05)
+    assert free_run_error(model, *plant(500, 999)) < (0.15 if method == "rnn" else 0.05)
 
 
 def test_one_sine_is_said_to_excite_too_little():

@@ -44,6 +44,12 @@ def longest_record(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return max(zip(data.u, data.y, strict=True), key=lambda record: len(record[1]))
 
 
+def typical_length(data: Dataset) -> int:
+    """The mean, over samples, of the length of the record that holds them."""
+    lengths = np.array([len(y) for y in data.y])
+    return int(lengths @ lengths / lengths.sum())
+
+
 def warm_up(length: int) -> int:
     """How many measurements set the state, in a record of this length."""
     return int(np.clip(length // 16, min(4, length // 2), _LONGEST_WARM_UP))

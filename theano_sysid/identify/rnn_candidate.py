@@ -7,6 +7,7 @@ from ..training.observers import Network
 from ..training.rnn import TrainedRnn, train_rnns
 from ..training.settings import RnnSettings, Run
 from .contest import Candidate, Contest, Finished
+from .holdout import typical_length
 from .watch import on_all_cores
 
 _UPDATES, _CHECKS = 30_000, 60
@@ -17,8 +18,7 @@ def rnn_candidate(contest: Contest, brief: bool) -> Candidate:
     fold, request, watch = contest.folds[0], contest.request, contest.watch
     train = fold.train
     # Windows must fit the records that hold most samples, since a record's first only warms up.
-    lengths = np.sort([len(y) for y in train.y])
-    length = lengths[np.searchsorted(lengths.cumsum(), train.samples / 4)]
+    length = typical_length(train)
     updates = int(_UPDATES * (0.5 if brief else 1) * np.clip(train.samples / 4000, 0.3, 1))
     settings = RnnSettings(
         state=request.order or (32 if train.samples > 4000 and not brief else 16),

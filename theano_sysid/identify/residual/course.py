@@ -12,7 +12,7 @@ from ...training.residual import Learner, Windows
 from ...training.windows import RecordTable
 from ..contest import runner
 from ..gaps import bears_gaps, with_best_skip
-from ..holdout import warm_up
+from ..holdout import typical_length, warm_up
 from .survey import Survey
 
 _MOST_SAMPLES = 200_000
@@ -29,12 +29,12 @@ class Course:
         if data.samples > _MOST_SAMPLES:
             data = data.with_records(*map(list, subset(data.u, data.y, _MOST_SAMPLES)))
         self.survey, self.data, self.samples = survey, data, data.samples
-        lengths = np.array([len(y) for y in data.y])
-        self.typical = int(lengths @ lengths / lengths.sum())
+        self.typical = typical_length(data)
         self.warm = max(min(warm_up(survey.longest), self.typical // 3), 1)
         self.table = RecordTable(
             data, min(self.typical, _LONGEST_WINDOW) + 2 * self.warm, "float64"
         )
+        lengths = self.table.lengths
         longest = np.argsort(-lengths, kind="stable")[:_CHECKED_RECORDS]
         longest = longest[np.cumsum(lengths[longest]) - lengths[longest] < _CHECKED_SAMPLES]
         self._checked = [
