@@ -1,5 +1,7 @@
 """Which candidate wins, and why."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .contest import Candidate, Contest
@@ -9,6 +11,9 @@ from .contest import Candidate, Contest
 # and a network strays further than a linear model in those that it has not seen.
 _MARGIN_SAMPLES, _MARGIN_BOUNDS = 500, (0.05, 0.4)
 _BLOCKS = 8
+_OVERFLOW = 1e6
+# In standard deviations. A network is the best of many on these same data, so luck favours it.
+_LEAST_SIGNIFICANCE = 2.5
 
 
 def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, str]:
@@ -16,10 +21,11 @@ def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, st
     if len(candidates) == 1:
         given = contest.request.method != "auto"
         return candidates[0], "The method was given." if given else "No other was tried."
-    errors = {candidate.method: _block_errors(contest, candidate) for candidate in candidates}
+    errors = {candidate.method: _errors(contest, candidate) for candidate in candidates}
+    blocks = {method: _block_losses(each, len(contest.folds)) for method, each in errors.items()}
 
     def advantage(one: Candidate, other: Candidate) -> np.ndarray:
-        ours, theirs = errors[one.method], errors[other.method]
+        ours, theirs = blocks[one.method], blocks[other.method]
         return theirs[: len(ours)] - ours[: len(theirs)]
 
     winner = candidates[0]
@@ -28,7 +34,10 @@ def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, st
         gains = advantage(rival, winner)
         # A rival that met fewer folds than the holder cannot show that it wins on the others.
         tested = len(rival.judged) / len(winner.judged)
-        if gains.mean() > max(margin, gains.std() / np.sqrt(len(gains))) + max(1 - tested, 0):
+        needed = max(margin, gains.std() / np.sqrt(len(gains))) + max(1 - tested, 0)
+        if gains.mean() > needed and (
+            significance(errors[rival.method], errors[winner.method]) > _LEAST_SIGNIFICANCE
+        ):
             winner = rival
     ratios = {
         c.method: np.exp(advantage(winner, c).mean() / 2) for c in candidates if c is not winner
@@ -38,12 +47,35 @@ def choose(contest: Contest, candidates: list[Candidate]) -> tuple[Candidate, st
     return winner, f"{lead} on held-out data, where the typical RMSE was {others}."
 
 
-def _block_errors(contest: Contest, candidate: Candidate) -> np.ndarray:
+def significance(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> float:
+    """How far our squared error is below theirs, in standard deviations of what luck gives.
+
+    Both hold (runs, steps, outputs) of errors for each fold. Luck is the overlap of the noise with
+    the difference between the models, at every shift in time: much, if both are slow.
+    """
+    gain = variance = 0.0
+    for our, their in zip(ours, theirs, strict=False):
+        noise, difference = np.nan_to_num(our), np.nan_to_num(their - our)
+        spectrum = np.fft.fft(noise, axis=1) * np.fft.fft(difference, axis=1).conj()
+        gain += np.sum(difference * (difference + 2 * noise))
+        variance += 4 * np.sum(np.abs(spectrum.sum(axis=2)) ** 2) / our.shape[1] ** 2
+    return gain / np.sqrt(variance + 1e-300)
+
+
+def _errors(contest: Contest, candidate: Candidate) -> list[np.ndarray]:
+    """For each fold: NaN where nothing is scored, and finite where a run overflowed."""
+    return [
+        np.nan_to_num(fold.predictions(network), nan=_OVERFLOW).clip(-_OVERFLOW, _OVERFLOW)
+        - fold.trial.target
+        for fold, network in zip(contest.folds, candidate.judged, strict=False)
+    ]
+
+
+def _block_losses(errors: Sequence[np.ndarray], folds: int) -> np.ndarray:
     """The log mean squared error on each fold; with one fold, on each of its blocks of time."""
     blocks = []
-    for fold, network in zip(contest.folds, candidate.judged, strict=False):
-        target = fold.trial.target
-        squares = np.square(fold.predictions(network) - target)[~np.isnan(target)]
-        count = min(_BLOCKS if len(contest.folds) == 1 else 1, len(squares))
+    for error in errors:
+        squares = error[~np.isnan(error)] ** 2
+        count = min(_BLOCKS if folds == 1 else 1, len(squares))
         blocks += [block.mean() for block in np.array_split(squares, count)]
-    return np.log(np.clip(np.nan_to_num(blocks, nan=np.inf), 1e-12, 1e12))
+    return np.log(np.maximum(blocks, 1e-12))

@@ -24,6 +24,8 @@ _UNWIRED = {"full": (), "state": ("W_u", "V_y", "G"), "output": ("W_u", "V_x")}
 _FRESH_DAMPING = 1e-2
 _CALM_SHARES = 1.0, 0.5, 0.2, 0.0
 _PATIENCE, _NEGLIGIBLE = 10, 1e-3
+# Windows run side by side in a vector register, so fewer than this cost no less.
+LANES = 8
 
 
 class Form(NamedTuple):
@@ -66,12 +68,13 @@ class Windows(NamedTuple):
 
     @property
     def steps(self) -> int:
-        return self.starts.shape[1] * self.objective.steps
+        """How many steps a pass over the windows pays for."""
+        return max(self.starts.shape[1], LANES) * self.objective.steps
 
     @property
     def samples(self) -> int:
         """How many different samples the windows cover."""
-        return min(self.steps, int(self.table.lengths.sum()))
+        return min(self.starts.shape[1] * self.objective.steps, int(self.table.lengths.sum()))
 
     def errors(self, network: Network) -> Errors:
         """The mean square over what is scored, for networks of this one's architecture."""

@@ -8,7 +8,7 @@ import numpy as np
 from ...data.dataset import Dataset
 from ...linear.limits import subset
 from ...training.objective import Objective, Rhythm
-from ...training.residual import Learner, Windows
+from ...training.residual import LANES, Learner, Windows
 from ...training.windows import RecordTable
 from ..contest import runner
 from ..gaps import bears_gaps, with_best_skip
@@ -17,8 +17,6 @@ from .survey import Survey
 
 _MOST_SAMPLES = 200_000
 _LONGEST_WINDOW = 20_000
-# Windows run side by side in a vector register, so multiples of this cost nothing extra.
-_LANES = 8
 _REDRAWN = 0.3
 _CHECKED_RECORDS, _CHECKED_SAMPLES = 50, 50_000
 _GAPS = (0.07, 0), (0.01, 1), (0.01, 4), (0.01, 11)
@@ -41,32 +39,32 @@ class Course:
             (data.u[i][:_CHECKED_SAMPLES], data.y[i][:_CHECKED_SAMPLES]) for i in longest
         ]
 
-    def windows(self, length: float, samples: float = np.inf, least: int = _LANES) -> Windows:
+    def windows(self, length: float, samples: float = np.inf, least: int = LANES) -> Windows:
         """Free runs of up to `length` steps, that score up to `samples` samples in all."""
         horizon = self.survey.contest.horizon
         if horizon:
             # Shorter forecasts stand for shorter runs, in windows long enough to train the gain.
             horizon, length = max(int(horizon * min(length / 400, 1)), 1), max(200, 4 * horizon)
-        length = min(length, _LONGEST_WINDOW, samples / _LANES, self.typical - self.warm)
+        length = min(length, _LONGEST_WINDOW, samples / LANES, self.typical - self.warm)
         objective = Objective(self.warm, max(int(length), 1), Rhythm.of_forecasts(horizon))
         return self._covering(objective, least, samples)
 
     def _covering(self, objective: Objective, least: int, samples: float) -> Windows:
-        most = _LANES * max(int(min(samples, 1e9) / objective.length / _LANES), 1)
+        most = LANES * max(int(min(samples, 1e9) / objective.length / LANES), 1)
         return Windows(self.table, objective, objective.covering(self.table, least, most))
 
     def with_observer(self, learner: Learner, samples: float) -> Learner:
         """Tune the gains to set the state from few measurements or many, and to predict."""
-        long = self.windows(400, samples, 2 * _LANES)
+        long = self.windows(400, samples, 2 * LANES)
         brief = long.objective._replace(
             warm=min(16, self.warm), length=min(200, long.objective.length)
         )
-        problems = [(0.5, long), (0.4, self._covering(brief, 4 * _LANES, samples))]
+        problems = [(0.5, long), (0.4, self._covering(brief, 4 * LANES, samples))]
         # Feeding every sample, and every few: a gain tuned to the first alone can diverge on gaps.
         for share, gap in _GAPS:
             objective = long.objective._replace(rhythm=Rhythm(gap, 1))
             if not gap or self.survey.contest.horizon is None:
-                problems.append((share, self._covering(objective, _LANES, samples / 4)))
+                problems.append((share, self._covering(objective, LANES, samples / 4)))
         tuned = learner.with_observer(problems, 30, self.survey.stop)
         # Whole records can show a slow growth that windows do not.
         options = [replace(m, padded=with_best_skip(m.padded, self.data)) for m in tuned.calmed()]

@@ -140,7 +140,7 @@ def _trained(
         samples *= max(shortfall, 0.1)
     else:
         samples = stage.samples
-    lengths = [stage.length]
+    lengths = [min(stage.length, course.samples / 3)]
     # Errors pile up in an integrator, so long runs hold few independent ones. Short runs then
     # pin down the dynamics, and long ones the drift.
     if learner.form.poles == "integrating" and stage.length > _HEATS.length:
