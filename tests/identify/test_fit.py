@@ -112,17 +112,25 @@ def test_an_integrator_behind_a_dead_zone():
     assert auto < 0.3 * linear
 
 
-def test_measurements_that_go_missing_only_in_use_do_no_harm():
+@pytest.mark.parametrize("method", ["n4sid-em", "residual"])
+def test_measurements_that_go_missing_only_in_use_do_no_harm(method):
     rng = np.random.default_rng(0)
     u = rng.normal(size=6000)
     y = lfilter([0, 0.1], [1, -1.9, 0.98], u + 0.3 * rng.normal(size=6000))
-    model, u, y = fit(u[:3000], y[:3000], "n4sid-em"), u[3000:], y[3000:]
+    model, u, y = fit(u[:3000], y[:3000], method), u[3000:], y[3000:]
     for gappy in (
         np.where(rng.random(3000) < 0.5, y, np.nan),
-        *(np.where(np.arange(3000) % k == 0, y, np.nan) for k in (2, 5, 10)),
+        *(np.where(np.arange(3000) % k == 0, y, np.nan) for k in range(2, 40)),
     ):
         error = np.std((model.predict(u, gappy)[:, 0] - y)[200:])
         assert error < 1.2 * free_run_error(model, u, y)
+
+
+def test_auto_does_not_mistake_slow_disturbances_for_a_nonlinearity():
+    rng = np.random.default_rng(0)
+    u, disturbance = rng.normal(size=(2, 4500))
+    y = lfilter([0, 0.1], [1, -1.93, 0.94], u + 0.7 * disturbance)
+    assert fit(u, y).method == "n4sid-em"
 
 
 @pytest.mark.parametrize("at", [20, 150, 420])

@@ -1,4 +1,4 @@
-"""Measurements that go missing only in use: how a model's starting gain should meet them.
+"""Measurements that go missing only in use: how a model's gain should meet them.
 
 That gain is made for unbroken measurements. On scattered ones it can overshoot, and diverge.
 """
@@ -12,36 +12,64 @@ from ..training.scores import mean_square
 from .contest import runner
 from .holdout import longest_record
 
-_PERIODS, _SHARES, _SAMPLES = (1, 2, 3, 4, 5, 7, 10, 15, 25), (0.2, 0.5, 0.8), 2000
 _SKIPS = 0, 1, 4, 16, 100, RESTART
 # What any skip must gain over none.
 _MARGIN = 1.2
 _MOST_HARM = 4
+_STEPS = np.arange(2000)
+# Each row says which samples are measured.
+_SCATTERED = np.vstack(
+    [
+        _STEPS % np.c_[[1, 2, 3, 4, 5, 7, 10, 15, 25]] == 0,
+        np.random.default_rng(0).random((3, len(_STEPS))) < np.c_[[0.2, 0.5, 0.8]],
+    ]
+)
+# A settled gain overshoots in narrow bands, where the gaps last about half the period of a mode.
+_SETTLING = _STEPS < 100
+_THINNED = _SETTLING | (_STEPS % np.c_[np.unique(np.geomspace(2, 200, 70, dtype=int))] == 0)
+_NUDGE = 1e-8
 
 
 def with_best_skip(network: Network, data: Dataset) -> Network:
-    """The network with the `skip` that is nearest to the best over many ways to lose samples."""
+    """The network with the safe `skip` that is nearest to the best over many patterns of gaps."""
     options = [
         Network(network.architecture, network.weights | {"skip": np.full(data.outputs, float(s))})
         for s in _SKIPS
     ]
-    errors = np.array([_errors(option, data)[:-1] for option in options])
+    errors = np.array([_errors(option, data, _SCATTERED) for option in options])
     regrets = np.mean(errors / errors.min(axis=0), axis=1)
     regrets[0] /= _MARGIN
-    return options[regrets.argmin()]
+    ranked = [options[i] for i in regrets.argsort(kind="stable")]
+    return next((option for option in ranked if bears_gaps(option, data)), ranked[0])
 
 
 def bears_gaps(network: Network, data: Dataset) -> bool:
     """Whether scattered measurements never do much worse than none at all."""
-    *scattered, blind = _errors(network, data)
-    return bool(max(scattered) < _MOST_HARM * blind + 0.05)
+    *scattered, blind = _errors(network, data, np.vstack([_SCATTERED, _STEPS < 0]))
+    return max(scattered) < _MOST_HARM * blind + 0.05 and _forgets(network, data)
 
 
-def _errors(network: Network, data: Dataset) -> np.ndarray:
-    """The mean squared error of filtering for each pattern of gaps; the last measures nothing."""
-    u, y = (signal[:_SAMPLES] for signal in longest_record(data))
-    periodic = np.arange(len(y)) % np.c_[list(_PERIODS)] == 0
-    random = np.random.default_rng(0).random((len(_SHARES) + 1, len(y))) < np.c_[[*_SHARES, 0]]
-    fed = np.where(np.vstack([periodic, random])[..., None], y, np.nan)
-    runs = runner(network).run(np.broadcast_to(u, (len(fed), *u.shape)), fed).output
-    return np.clip(np.nan_to_num([mean_square(y, run) for run in runs], nan=np.inf), 1e-12, 1e100)
+def _forgets(network: Network, data: Dataset) -> bool:
+    """Whether a nudge to the first measurements dies away, however seldom the later ones come.
+
+    This shows growth that is too slow to show in the errors.
+    """
+    u, y = (signal[_STEPS % len(signal)] for signal in longest_record(data))
+    patterns = np.vstack([_THINNED, _SETTLING])
+    nudge = _NUDGE * _SETTLING[:, None] * np.random.default_rng(0).normal(size=y.shape)
+    moved = _filtered(network, u, y + nudge, patterns) - _filtered(network, u, y, patterns)
+    early, *_, late = (np.abs(part).max(axis=(1, 2)) for part in np.split(moved, 4, axis=1))
+    # The last pattern is a free run: what the plant itself keeps of a nudge is no fault.
+    return bool((late <= np.maximum(early / 4, 2 * late[-1])).all())
+
+
+def _errors(network: Network, data: Dataset, patterns: np.ndarray) -> np.ndarray:
+    """The mean squared error of filtering, for each pattern."""
+    u, y = (signal[: len(_STEPS)] for signal in longest_record(data))
+    errors = [mean_square(y, run) for run in _filtered(network, u, y, patterns)]
+    return np.clip(np.nan_to_num(errors, nan=np.inf), 1e-12, 1e100)
+
+
+def _filtered(network: Network, u: np.ndarray, y: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    fed = np.where(patterns[:, : len(y), None], y, np.nan)
+    return runner(network).run(np.broadcast_to(u, (len(fed), *u.shape)), fed).output

@@ -22,7 +22,7 @@ _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
 _OBSERVER = ("K", "K_start", "K_h", "W_e")
 _UNWIRED = {"full": (), "state": ("W_u", "V_y", "G"), "output": ("W_u", "V_x")}
 _FRESH_DAMPING = 1e-2
-_CALM_SHARES = 1.0, 0.5, 0.2, 0.0
+_CALM_SHARES = 1.0, 0.5, 0.2, 0.07, 0.0
 _PATIENCE, _NEGLIGIBLE = 10, 1e-3
 # Windows run side by side in a vector register, so fewer than this cost no less.
 LANES = 8

@@ -67,9 +67,11 @@ class Course:
                 problems.append((share, self._covering(objective, LANES, samples / 4)))
         tuned = learner.with_observer(problems, 30, self.survey.stop)
         # Whole records can show a slow growth that windows do not.
-        options = [replace(m, padded=with_best_skip(m.padded, self.data)) for m in tuned.calmed()]
-        safe = (m for m in options if self.filters_safely(m) and bears_gaps(m.padded, self.data))
-        return next(safe, options[0])
+        for option in [m for m in tuned.calmed() if self.filters_safely(m)] or [tuned]:
+            network = with_best_skip(option.padded, self.data)
+            if bears_gaps(network, self.data):
+                break
+        return replace(tuned, padded=network)
 
     def probe(self) -> RecordTable:
         """The table with a part of each input redrawn: the same spectrum, with other phases."""

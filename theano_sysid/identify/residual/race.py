@@ -21,7 +21,8 @@ _SMALL_FINALISTS, _SMALL_SIZE = 5, 60
 _CHECK_EVERY = 8
 _OBSERVER_SAMPLES = 16_000
 _JUDGED_SAMPLES = 100_000
-_CORRELATION_BLOCK = 1000
+# Fewer independent held-out errors than this, as under slow disturbances, rank models by luck.
+_LEAST_INDEPENDENT = 100
 
 
 class _Round(NamedTuple):
@@ -48,34 +49,40 @@ class _Entrant(NamedTuple):
     learner: Learner
     curve: tuple[float, ...] = ()
     risk: float = np.inf
+    windows: Windows | None = None
 
 
 def eliminate(survey: Survey) -> Outcome:
     contest = survey.contest
     fold, course = contest.folds[0], Course(survey, contest.folds[0].train)
     probe, through = course.probe(), _run_through(course, fold.train)
-    wary = contest.horizon is None and survey.held_out_flatters()
-
-    def rated(entrant: _Entrant, learner: Learner, windows: Windows, stage: _Round) -> _Entrant:
-        risk = loss = fold.loss(learner.padded)
-        if wary and np.isfinite(loss) and not (stage is _OPENING or survey.stop()):
-            independent = windows.samples / _correlation_length(fold, learner)
-            risk += learner.variance(windows, probe) / independent
-            if learner.form.poles == "integrating" and stage is not _HEATS:
-                risk += through.loss(learner.padded)
-        return _Entrant(learner, (*entrant.curve, loss), risk)
+    flatters = survey.held_out_flatters()
 
     def run(field: Sequence[_Entrant], stage: _Round, share: float) -> list[_Entrant]:
         def train(entrant: _Entrant) -> _Entrant:
             learner, windows = _trained(entrant.learner, course, stage, fold)
             contest.watch.advance(share / len(field))
-            return rated(entrant, learner, windows, stage)
+            loss = fold.loss(learner.padded)
+            return _Entrant(learner, (*entrant.curve, loss), loss, windows)
+
+        def doubted(entrant: _Entrant) -> _Entrant:
+            learner, _, risk, windows = entrant
+            if windows and np.isfinite(risk) and not survey.stop():
+                independent = windows.samples / _correlation_length(fold, learner)
+                risk += learner.variance(windows, probe) / independent
+                if learner.form.poles == "integrating" and stage is not _HEATS:
+                    risk += through.loss(learner.padded)
+            return entrant._replace(risk=risk)
 
         if survey.stop() and field[0].curve:
             return list(field)
         # The largest first, so that no core is left waiting for it.
-        by_size = sorted(field, key=lambda entrant: -entrant.learner.size)
-        return sorted(on_all_cores(train, by_size), key=lambda entrant: entrant.risk)
+        field = on_all_cores(train, sorted(field, key=lambda entrant: -entrant.learner.size))
+        leader = min(field, key=lambda entrant: entrant.risk).learner
+        weak = flatters or _independent_errors(fold, leader) < _LEAST_INDEPENDENT
+        if weak and contest.horizon is None and stage is not _OPENING:
+            field = on_all_cores(doubted, field)
+        return sorted(field, key=lambda entrant: entrant.risk)
 
     field = run([_Entrant(learner) for learner in line_up(survey)], _OPENING, 0.05)
     field = run(field, _HEATS, 0.2)
@@ -161,13 +168,17 @@ def _last_sound(states: Sequence[Learner], fold: Fold) -> Learner:
     losses = np.array([fold.loss(state.padded) for state in checked])
     if not np.isfinite(losses.min()):
         return states[-1]
-    scored = np.count_nonzero(~np.isnan(fold.trial.target))
-    spread = np.sqrt(2 * _correlation_length(fold, checked[losses.argmin()]) / scored)
+    spread = np.sqrt(2 / _independent_errors(fold, checked[losses.argmin()]))
     return checked[np.flatnonzero(losses <= losses.min() * np.exp(2 * spread))[-1]]
 
 
+def _independent_errors(fold: Fold, learner: Learner) -> float:
+    return np.count_nonzero(~np.isnan(fold.trial.target)) / _correlation_length(fold, learner)
+
+
 def _correlation_length(fold: Fold, learner: Learner) -> float:
-    """How many held-out errors are worth one independent one."""
+    """How many held-out errors are worth one independent one: Σ autocorrelation², by Parseval."""
     errors = np.nan_to_num(fold.predictions(learner.padded) - fold.trial.target)
-    sums = np.add.reduceat(errors, np.arange(0, errors.shape[1], _CORRELATION_BLOCK), axis=1)
-    return max(float(np.sum(sums**2) / max(np.sum(errors**2), 1e-300)), 1.0)
+    power = np.abs(np.fft.fft(errors / max(np.abs(errors).max(), 1e-300), axis=1)) ** 2
+    # A periodogram's square is twice that of the spectrum, on average.
+    return max(float(np.mean(power**2) / (2 * power.mean() ** 2 + 1e-300)), 1.0)
