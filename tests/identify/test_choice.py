@@ -21,6 +21,13 @@ def test_two_equally_good_models_differ_by_a_standard_normal(pole):
     assert np.std(scores) == pytest.approx(1, abs=0.15)
 
 
+def test_one_fold_that_no_model_fits_does_not_drown_the_others():
+    ours = [coloured(0.9, i) * scale for i, scale in enumerate([1, 1, 1, 1, 100])]
+    theirs = [error + coloured(0.9, 5 + i) * np.std(error) for i, error in enumerate(ours)]
+    ours[-1], theirs[-1] = theirs[-1], ours[-1]
+    assert significance(ours, theirs) > 2.5
+
+
 def test_a_rare_event_that_one_model_misses_is_significant():
     ours = coloured(0, 0)
     ours[0, :100] = np.nan

@@ -53,13 +53,14 @@ def significance(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> fl
     Both hold (runs, steps, outputs) of errors for each fold. Luck is the overlap of the noise with
     the difference between the models, at every shift in time: much, if both are slow.
     """
-    gain = variance = 0.0
+    scores = []
     for our, their in zip(ours, theirs, strict=False):
         noise, difference = np.nan_to_num(our), np.nan_to_num(their - our)
         spectrum = np.fft.fft(noise, axis=1) * np.fft.fft(difference, axis=1).conj()
-        gain += np.sum(difference * (difference + 2 * noise))
-        variance += 4 * np.sum(np.abs(spectrum.sum(axis=2)) ** 2) / our.shape[1] ** 2
-    return gain / np.sqrt(variance + 1e-300)
+        luck = 2 * np.linalg.norm(spectrum.sum(axis=2)) / our.shape[1]
+        scores.append(np.sum(difference * (difference + 2 * noise)) / (luck + 1e-300))
+    # Each fold has an equal say: one with a unique event must not drown the others.
+    return np.sum(scores) / np.sqrt(len(scores))
 
 
 def _errors(contest: Contest, candidate: Candidate) -> list[np.ndarray]:
