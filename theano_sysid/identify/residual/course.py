@@ -69,7 +69,8 @@ class Course:
         # Whole records can show a slow growth that windows do not.
         for option in [m for m in tuned.calmed() if self.filters_safely(m)] or [tuned]:
             network = with_best_skip(option.padded, self.data)
-            if bears_gaps(network, self.data):
+            # A plant that is fit for forecasts may be unstable, and then needs all of its gain.
+            if self.survey.contest.horizon or bears_gaps(network, self.data):
                 break
         return replace(tuned, padded=network)
 
