@@ -17,11 +17,12 @@ _SKIPS = 0, 1, 4, 16, 100, RESTART
 _MARGIN = 1.2
 _MOST_HARM = 4
 _STEPS = np.arange(2000)
-# Each row says which samples are measured.
+# Each row says which samples are measured; the last measures none.
 _SCATTERED = np.vstack(
     [
         _STEPS % np.c_[[1, 2, 3, 4, 5, 7, 10, 15, 25]] == 0,
         np.random.default_rng(0).random((3, len(_STEPS))) < np.c_[[0.2, 0.5, 0.8]],
+        _STEPS < 0,
     ]
 )
 # A settled gain overshoots in narrow bands, where the gaps last about half the period of a mode.
@@ -30,23 +31,26 @@ _THINNED = _SETTLING | (_STEPS % np.c_[np.unique(np.geomspace(2, 200, 70, dtype=
 _NUDGE = 1e-8
 
 
-def with_best_skip(network: Network, data: Dataset) -> Network:
-    """The network with the safe `skip` that is nearest to the best over many patterns of gaps."""
+def with_best_skip(network: Network, data: Dataset) -> tuple[Network, bool]:
+    """The network with the best `skip` for many patterns of gaps, and whether it is safe on them.
+
+    A safe one goes before any that is not.
+    """
     options = [
         Network(network.architecture, network.weights | {"skip": np.full(data.outputs, float(s))})
         for s in _SKIPS
     ]
-    errors = np.array([_errors(option, data, _SCATTERED) for option in options])
-    regrets = np.mean(errors / errors.min(axis=0), axis=1)
+    errors = np.array([_errors(option, data) for option in options])
+    scattered, blind = errors[:, :-1], errors[:, -1]
+    regrets = np.mean(scattered / scattered.min(axis=0), axis=1)
     regrets[0] /= _MARGIN
-    ranked = [options[i] for i in regrets.argsort(kind="stable")]
-    return next((option for option in ranked if bears_gaps(option, data)), ranked[0])
-
-
-def bears_gaps(network: Network, data: Dataset) -> bool:
-    """Whether scattered measurements never do much worse than none at all."""
-    *scattered, blind = _errors(network, data, np.vstack([_SCATTERED, _STEPS < 0]))
-    return max(scattered) < _MOST_HARM * blind + 0.05 and _forgets(network, data)
+    # Scattered measurements must never do much worse than none at all.
+    harmless = scattered.max(axis=1) < _MOST_HARM * blind + 0.05
+    ranking = regrets.argsort(kind="stable")
+    for i in ranking:
+        if harmless[i] and _forgets(options[i], data):
+            return options[i], True
+    return options[ranking[0]], False
 
 
 def _forgets(network: Network, data: Dataset) -> bool:
@@ -63,10 +67,10 @@ def _forgets(network: Network, data: Dataset) -> bool:
     return bool((late <= np.maximum(early / 4, 2 * late[-1])).all())
 
 
-def _errors(network: Network, data: Dataset, patterns: np.ndarray) -> np.ndarray:
-    """The mean squared error of filtering, for each pattern."""
+def _errors(network: Network, data: Dataset) -> np.ndarray:
+    """The mean squared error of filtering, for each scattered pattern."""
     u, y = (signal[: len(_STEPS)] for signal in longest_record(data))
-    errors = [mean_square(y, run) for run in _filtered(network, u, y, patterns)]
+    errors = [mean_square(y, run) for run in _filtered(network, u, y, _SCATTERED)]
     return np.clip(np.nan_to_num(errors, nan=np.inf), 1e-12, 1e100)
 
 

@@ -31,4 +31,5 @@ def linear_candidate(contest: Contest) -> Candidate:
 
 def kalman_predictor(model: StateSpace, data: Dataset) -> Network:
     gains, steady = predictor_gains(model, data.y, _EXACT_GAINS, u=data.u)
-    return with_best_skip(from_linear(model, gains, steady, np.arange(1, _EXACT_GAINS + 1)), data)
+    network = from_linear(model, gains, steady, np.arange(1, _EXACT_GAINS + 1))
+    return with_best_skip(network, data)[0]

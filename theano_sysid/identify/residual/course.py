@@ -11,7 +11,7 @@ from ...training.objective import Objective, Rhythm
 from ...training.residual import LANES, Learner, Windows
 from ...training.windows import RecordTable
 from ..contest import runner
-from ..gaps import bears_gaps, with_best_skip
+from ..gaps import with_best_skip
 from ..holdout import typical_length, warm_up
 from .survey import Survey
 
@@ -68,9 +68,9 @@ class Course:
         tuned = learner.with_observer(problems, 30, self.survey.stop)
         # Whole records can show a slow growth that windows do not.
         for option in [m for m in tuned.calmed() if self.filters_safely(m)] or [tuned]:
-            network = with_best_skip(option.padded, self.data)
+            network, bears_gaps = with_best_skip(option.padded, self.data)
             # A plant that is fit for forecasts may be unstable, and then needs all of its gain.
-            if self.survey.contest.horizon or bears_gaps(network, self.data):
+            if bears_gaps or self.survey.contest.horizon:
                 break
         return replace(tuned, padded=network)
 

@@ -78,10 +78,10 @@ def eliminate(survey: Survey) -> Outcome:
             return list(field)
         # The largest first, so that no core is left waiting for it.
         field = on_all_cores(train, sorted(field, key=lambda entrant: -entrant.learner.size))
-        leader = min(field, key=lambda entrant: entrant.risk).learner
-        weak = flatters or _independent_errors(fold, leader) < _LEAST_INDEPENDENT
-        if weak and contest.horizon is None and stage is not _OPENING:
-            field = on_all_cores(doubted, field)
+        if contest.horizon is None and stage is not _OPENING:
+            leader = min(field, key=lambda entrant: entrant.risk).learner
+            if flatters or _independent_errors(fold, leader) < _LEAST_INDEPENDENT:
+                field = on_all_cores(doubted, field)
         return sorted(field, key=lambda entrant: entrant.risk)
 
     field = run([_Entrant(learner) for learner in line_up(survey)], _OPENING, 0.05)
