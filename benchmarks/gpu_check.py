@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 from numba import config
+from theano_sysid.reproduce.systems import SYSTEMS, generate
 
 from theano_sysid.compiler.backends import require, trainer_class
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.data.whitening import Whitening
+from theano_sysid.families.rnn.initial import glorot
+from theano_sysid.families.rnn.settings import RnnSettings, Run
+from theano_sysid.families.rnn.training import train_rnns
 from theano_sysid.graphs.losses import window_loop
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.updates import RMSPROP
-from theano_sysid.systems import SYSTEMS, generate
-from theano_sysid.training.initial import glorot
-from theano_sysid.training.rnn import train_rnns
-from theano_sysid.training.scores import hide_second_half
-from theano_sysid.training.settings import RnnSettings, Run
-from theano_sysid.training.windows import RecordTable, Trial, Walks
+from theano_sysid.optimise.scores import hide_second_half
+from theano_sysid.optimise.windows import RecordTable, Trial, Walks
 
 from .harness import BenchmarkError, Task, call, check_agreement
 from .worker import Arrays

@@ -7,9 +7,9 @@ from scipy.linalg import block_diag
 from scipy.signal import lfilter, ss2tf
 
 from theano_sysid.data.dataset import Dataset
+from theano_sysid.families.rnn.initial import glorot
 from theano_sysid.graphs.rnn import Rnn
-from theano_sysid.training.initial import glorot
-from theano_sysid.training.windows import RecordTable, Walks
+from theano_sysid.optimise.windows import RecordTable, Walks
 
 WINDOW = 50
 

@@ -8,9 +8,14 @@ from pathlib import Path
 import theano_sysid
 
 # The layers under N4SID–EM and the paper's RNN. The plants count through their records.
-STUDY_LAYERS = ("data", "graphs", "compiler", "linear", "training")
+STUDY_LAYERS = ("data", "graphs", "compiler", "linear", "optimise", "families", "select")
 _LIBRARY = Path(theano_sysid.__file__).parent
 _SCORING = Path(__file__).with_name("methods.py")
+
+
+def _sources(layer: str) -> list[Path]:
+    """A layer is a package or one module."""
+    return sorted([*(_LIBRARY / layer).rglob("*.py"), *_LIBRARY.glob(f"{layer}.py")])
 
 
 def versions(backend: str) -> dict[str, str]:
@@ -29,7 +34,7 @@ def fingerprint(layers: tuple[str, ...], backend: str) -> str:
     digest = hashlib.sha256(repr(versions(backend)).encode())
     for source in [
         _SCORING,
-        *(p for name in layers for p in sorted((_LIBRARY / name).rglob("*.py"))),
+        *(p for name in layers for p in _sources(name)),
     ]:
         digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -13,11 +13,11 @@ import joblib
 from tqdm import tqdm
 
 from theano_sysid.data.files import open_hdf5, write_hdf5
-from theano_sysid.systems import Records
 
 from .fingerprint import STUDY_LAYERS, fingerprint, versions
 from .methods import Outcome
 from .results import Provenance
+from .systems import Records
 from .tree import read_tree, write_tree
 
 KIND, VERSION = "theano_sysid.job", 1

@@ -9,13 +9,13 @@ from threadpoolctl import threadpool_limits
 import theano_sysid
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.data.whitening import Whitening
+from theano_sysid.families.rnn.settings import RnnSettings, Run
+from theano_sysid.families.rnn.training import TrainedRnn, predict_halves, train_rnns
 from theano_sysid.linear import fit_linear, kalman_predict
-from theano_sysid.systems import Records, Split
-from theano_sysid.training.rnn import TrainedRnn, predict_halves, train_rnns
-from theano_sysid.training.scores import hide_second_half, paper_losses
-from theano_sysid.training.settings import RnnSettings, Run
+from theano_sysid.optimise.scores import hide_second_half, paper_losses
 
 from .paper import AUTO, CAUSAL, LINEAR, PRETRAINED, RNN
+from .systems import Records, Split
 
 RNN_METHODS = {"none": RNN, "literal": PRETRAINED, "causal": CAUSAL}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self, get_type_hints
 
-from theano_sysid.training.settings import RnnSettings
+from theano_sysid.families.rnn.settings import RnnSettings
 
 # The least and greatest value of each setting. A record of 1,000 samples must hold two windows.
 LIMITS = {

@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from theano_sysid.systems import SYSTEMS, Records, Split, load_records, save_records
-from theano_sysid.training.settings import Run
+from theano_sysid.families.rnn.settings import Run
 
 from .fingerprint import STUDY_LAYERS
 from .jobs import Job, Runner
@@ -18,6 +17,7 @@ from .methods import RNN_METHODS, Outcome, Whitened, run_auto, run_linear, run_r
 from .paper import SYSTEM_NAMES
 from .results import Extra, MethodResults, Provenance, Scores, Sheet, SystemResults
 from .settings import StudySettings
+from .systems import SYSTEMS, Records, Split, load_records, save_records
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def run_sweep(
 
 def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: Runner) -> Extra:
     """Let ``fit(method="auto")`` choose a model for every system."""
-    layers = (*STUDY_LAYERS, "identify")
+    layers = (*STUDY_LAYERS, "model", "identify")
     plans = {
         ("defaults", problem.name): [
             Job(run_auto, problem.limited_to(settings.records).records, (seed,), layers=layers)

@@ -7,10 +7,20 @@ import pytest
 
 from theano_sysid import Model
 from theano_sysid.data.whitening import Whitening
+from theano_sysid.graphs.architecture import Network
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
-from theano_sysid.identify.summary import Summary
-from theano_sysid.training.observers import Network, averaged
+from theano_sysid.model.summary import Summary
+from theano_sysid.optimise.networks import averaged, delayed
+from theano_sysid.select import search
+
+
+@pytest.fixture(scope="session", autouse=True)
+def frugal():
+    """The same search on a fraction of its budget."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "EFFORT", search.Effort(scale=0.25))
+        yield
 
 
 def wrap(network, method, whitening=None):
@@ -44,13 +54,15 @@ def random_model(kind, inputs=2, outputs=2):
         return wrap(Network(rnn, weights), "rnn")
     if kind == "linear":
         return wrap(random_residual(inputs, outputs, 0, rng), "n4sid-em")
+    if kind == "delayed":
+        return wrap(delayed(random_residual(inputs, outputs, 0, rng), [2, 3][:inputs]), "n4sid-em")
     members = [
         random_residual(inputs, outputs, 4, rng) for _ in range(1 + 2 * (kind != "residual"))
     ]
     return wrap(averaged(members), "residual")
 
 
-@pytest.fixture(params=["linear", "rnn", "residual", "ensemble"])
+@pytest.fixture(params=["linear", "rnn", "residual", "ensemble", "delayed"])
 def kind(request):
     return request.param
 

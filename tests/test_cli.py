@@ -87,9 +87,17 @@ def test_a_poor_fit_is_said_once(run, quiet):
     assert "".join([out, *err]).count("better than predicting the mean") == 1
 
 
+def test_what_the_user_knows_reaches_the_fit(run):
+    RIG.to_csv("other.csv", index=False)
+    run(f"{FIT} --validation other.csv --delay 2 --no-feedthrough --stable --at-rest -o m.h5")
+    model = ts.load("m.h5")
+    assert model.summary.delays == [2] and not model.linear.D.any()
+    assert "begin at rest" in str(model.summary)
+
+
 def test_ctrl_c_saves_the_best_model(run, monkeypatch):
-    module = import_module("theano_sysid.identify.contest")
-    fit_linear = module.fit_linear
+    module = import_module("theano_sysid.identify")
+    pose = module.pose
 
     def interrupted(*arguments):
         threading.Event().wait(0.1)
@@ -97,9 +105,9 @@ def test_ctrl_c_saves_the_best_model(run, monkeypatch):
         for _ in range(1000):
             if not arguments[-1]():
                 threading.Event().wait(0.01)
-        return fit_linear(*arguments)
+        return pose(*arguments)
 
-    monkeypatch.setattr(module, "fit_linear", interrupted)
+    monkeypatch.setattr(module, "pose", interrupted)
     out, _ = run(f"{FIT} -o m.h5")
     assert "cut short" in out and ts.load("m.h5").summary.stopped
 

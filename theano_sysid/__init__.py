@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from .control.mpc import MPC
     from .data.dataset import Dataset
     from .data.read import read
-    from .identify.fit import PoorFitWarning, fit
-    from .identify.model import ExtrapolationWarning, Model
-    from .identify.storage import load
+    from .identify import PoorFitWarning, fit
+    from .model.model import ExtrapolationWarning, Model, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,11 +30,11 @@ __all__ = [
 _HOMES = {
     "MPC": "control.mpc",
     "Dataset": "data.dataset",
-    "ExtrapolationWarning": "identify.model",
-    "Model": "identify.model",
-    "PoorFitWarning": "identify.fit",
-    "fit": "identify.fit",
-    "load": "identify.storage",
+    "ExtrapolationWarning": "model.model",
+    "Model": "model.model",
+    "PoorFitWarning": "identify",
+    "fit": "identify",
+    "load": "model.model",
     "read": "data.read",
 }
 

@@ -1,1 +1,1 @@
-"""Test error on measured benchmarks, beside deepSI and jax-sysid given the same time and cores."""
+"""Test error on public records, beside peers on the same cores."""

@@ -13,6 +13,9 @@ from .tables import runs_of, sets_in
 _LOOKS: dict[str, dict] = {
     AUTO: {"color": style.INK, "marker": "o", "markersize": 3.5, "linewidth": 1.4, "zorder": 3},
     LINEAR: {"color": style.BLUE, "marker": "D", "markersize": 3.5, "linestyle": ""},
+    "ARX": {"color": style.GREY, "marker": "x", "markersize": 4, "linestyle": ""},
+    "SIPPY": {"color": style.GREY, "marker": "+", "markersize": 5, "linestyle": ""},
+    "GRU": {"color": style.ORANGE, "marker": "*", "markersize": 5, "linestyle": ""},
     "deepSI": {"color": style.ORANGE, "marker": "s", "markersize": 3, "linestyle": "--"},
     "jax-sysid": {"color": style.GREEN, "marker": "^", "markersize": 3.5, "linestyle": "-."},
 }
@@ -25,12 +28,12 @@ def error_against_time(runs: list[Run]) -> Figure:
     names = sets_in(runs)
     columns = min(len(names), 3)
     lines = -(-len(names) // columns)
-    figure = Figure((style.PAGE_WIDTH, 0.4 + 2.1 * lines), layout="constrained")
+    figure = Figure((style.PAGE_WIDTH, 0.5 + 1.8 * lines), layout="constrained")
     for number, name in enumerate(names, 1):
         _panel(figure.add_subplot(lines, columns, number), name, runs)
     looks = {**_LOOKS, "best published black box": _PUBLISHED}
     handles = [Line2D([], [], label=label, **look) for label, look in looks.items()]
-    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    figure.legend(handles=handles, loc="outside upper center", ncols=4)
     return figure
 
 
@@ -42,7 +45,7 @@ def _panel(ax: Axes, name: str, runs: list[Run]) -> None:
     for method, points in curves:
         shown = np.reshape([point for point in points if point[1] < ceiling], (-1, 2))
         ax.plot(*shown.T, **_LOOKS[method])
-    if published := [error for error in measured.published.values() if error]:
+    if published := list((measured.published or {}).values()):
         ax.axhline(_overall(published), **_PUBLISHED)
     lost = {
         run.method
@@ -50,10 +53,10 @@ def _panel(ax: Axes, name: str, runs: list[Run]) -> None:
         if run.set == name and (run.failure or _overall(run.rmse[-1]) >= ceiling)
     }
     note = "".join(f"\n{method}: failed or off the scale" for method in sorted(lost))
-    count = len(measured.published)
+    count = len(measured.tests)
     several = f"\n(geometric mean of {count})" * (count > 1)
     ax.set(title=measured.title, xlabel=f"wall time, s{note}", yscale="log")
-    ax.set(ylabel=f"test RMSE, {measured.unit}{several}", xlim=(0, 1.05 * ax.get_xlim()[1]))
+    ax.set(ylabel=f"RMSE, {measured.unit}{several}", xlim=(0, 1.05 * ax.get_xlim()[1]))
     low, high = ax.get_ylim()
     ax.set_ylim(low / 1.3, high * 1.3)
     style.plain_log_ticks(ax.yaxis)

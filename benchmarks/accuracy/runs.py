@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +12,23 @@ from theano_sysid.reproduce.tables import write_text
 from ..cases.jax_releases import older
 from ..harness import BenchmarkError, Task, call, peer
 from .exam import Exam
-from .sets import score
+from .sets import score, score_interval
 
 AUTO, LINEAR = "auto", "n4sid-em"
 # The share of a full fit's time that each is given.
-CUT_SHORT = {"auto in an eighth of the time": 1 / 8, "auto in a third of the time": 1 / 3}
+CUT_SHORT = {"auto in a fifth of the time": 1 / 5}
+# Each is given the time of our fit; the first three take what they need.
 PEER_TASKS = {
+    "ARX": peer("ARX", "arx:sit"),
+    "SIPPY": peer("SIPPY", "sippy_fit:sit"),
+    "GRU": older("GRU", "jax_gru:sit"),
     "deepSI": peer("deepSI", "deepsi_subnet:sit"),
     "jax-sysid": older("jax-sysid", "jax_sysid_residual:sit"),
 }
 SIDES = {"ours": [AUTO, LINEAR, *CUT_SHORT], "peers": list(PEER_TASKS)}
+OTHERS = [LINEAR, *CUT_SHORT, *PEER_TASKS]
 _OUR_TASK = Task("ours", "accuracy.our_fit:sit", Path(sys.executable), {})
-_VERSION = 1
+_VERSION = 2
 
 
 class Run(NamedTuple):
@@ -35,6 +41,8 @@ class Run(NamedTuple):
     rmse: list[list[float]]
     failure: str = ""
     diverged: bool = False  # in training: an earlier checkpoint is scored
+    interval: Sequence[float] = ()  # its coverage and score
+    gigabytes: float | None = None
 
 
 def saved_runs(folder: Path) -> list[Run]:
@@ -56,13 +64,13 @@ def median_seconds(runs: list[Run]) -> float:
 
 def run_set(
     exam: Exam,
-    truth: list[np.ndarray],
+    truth: np.ndarray,
     folder: Path,
     seeds: int,
-    peer_seeds: int,
+    others: Sequence[str],
     time_limit: float | None,
 ) -> None:
-    """Make the runs on one set that `folder` lacks."""
+    """Make the runs on one set that `folder` lacks: our default fit's, and one of each other."""
 
     def run(method: str, seed: int, seconds: float | None) -> Run:
         path = _path(folder, exam.name, method, seed)
@@ -74,19 +82,13 @@ def run_set(
         return _read(path)
 
     full = median_seconds([run(AUTO, seed, time_limit) for seed in range(seeds)])
-    run(LINEAR, 0, time_limit)
-    if np.isnan(full):
-        return
-    for method, share in CUT_SHORT.items():
-        run(method, 0, share * full)
-    for seed in range(peer_seeds):
-        for method in PEER_TASKS:
-            run(method, seed, full)
+    for method in others:
+        # Ours and ARX alone can forecast from every sample.
+        if not np.isnan(full) and (method in (*SIDES["ours"], "ARX") or not exam.horizon):
+            run(method, 0, time_limit if method == LINEAR else full * CUT_SHORT.get(method, 1))
 
 
-def _make(
-    exam: Exam, truth: list[np.ndarray], method: str, seed: int, seconds: float | None
-) -> Run:
+def _make(exam: Exam, truth: np.ndarray, method: str, seed: int, seconds: float | None) -> Run:
     arguments: dict[str, Any] = {**exam._asdict(), "seed": seed}
     if seconds is not None:
         arguments["seconds"] = seconds
@@ -98,7 +100,10 @@ def _make(
         return Run(exam.name, method, seed, [], [], str(error))
     rmse = [score(exam, truth, predicted) for predicted in answer["predicted"]]
     times, diverged = answer["seconds"].tolist(), answer.get("diverged", False)
-    return Run(exam.name, method, seed, times, rmse, diverged=diverged)
+    interval = score_interval(exam, truth, answer["interval"]) if "interval" in answer else []
+    return Run(
+        exam.name, method, seed, times, rmse, "", diverged, interval, answer.get("gigabytes")
+    )
 
 
 def _progress(run: Run) -> str:

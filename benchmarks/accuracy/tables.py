@@ -18,6 +18,9 @@ class Row(NamedTuple):
     seed: int
     rmse: str
     seconds: float | None
+    gigabytes: float | None
+    coverage: float | None
+    interval_score: float | None
 
 
 def runs_of(runs: list[Run], name: str, method: str) -> list[Run]:
@@ -31,22 +34,46 @@ def sets_in(runs: list[Run]) -> list[str]:
 def rows(runs: list[Run]) -> Iterator[Row]:
     for run in runs:
         measured = SETS[run.set]
-        for index, test in enumerate(measured.published):
+        for index, test in enumerate(measured.tests):
             rmse = "failed" if run.failure else _text(run.rmse[-1][index], 4)
             seconds = None if run.failure else run.seconds[-1]
-            yield Row(run.set, test, measured.unit, run.method, run.seed, rmse, seconds)
+            yield Row(
+                run.set,
+                test,
+                measured.unit,
+                run.method,
+                run.seed,
+                rmse,
+                seconds,
+                run.gigabytes,
+                *(run.interval or (None, None)),
+            )
 
 
 def medians(runs: list[Run]) -> str:
     """The median test RMSE and wall time of each method, beside the published record."""
     methods = [AUTO, LINEAR, *PEER_TASKS]
-    lines = [["Test RMSE", "Best published black box", *methods]]
+    lines = [["Test RMSE", "Best published black box", *methods, "auto's interval: holds, score"]]
     for name in sets_in(runs):
         measured = SETS[name]
-        published = " / ".join(f"{e:g}" for e in measured.published.values() if e) or "–"
+        published = " / ".join(f"{e:g}" for e in (measured.published or {}).values()) or "–"
         cells = [_cell(runs_of(runs, name, method)) for method in methods]
-        lines.append([f"{measured.title}, {measured.unit}", published, *cells])
+        lines.append(
+            [
+                f"{measured.title}, {measured.unit}",
+                published,
+                *cells,
+                _interval(runs_of(runs, name, AUTO)),
+            ]
+        )
     return markdown_table(lines)
+
+
+def _interval(runs: list[Run]) -> str:
+    if not (scores := [run.interval for run in runs if run.interval]):
+        return "–"
+    coverage, score = np.median(scores, axis=0)
+    return f"{coverage:.1%}, {score:.2g}"
 
 
 def _cell(runs: list[Run]) -> str:

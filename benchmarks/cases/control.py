@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from theano_sysid.reproduce.control.experiment import MODEL_FILE
 from theano_sysid.reproduce.control.task import CONTROLLER, REFERENCE, WATCHED_SAMPLES
+from theano_sysid.reproduce.systems.cart_pole import advance, measure, state_at
 
 import theano_sysid as ts
 from theano_sysid.control.export import export
-from theano_sysid.systems.cart_pole import advance, measure, state_at
 
 from ..harness import ROOT, ours, peer, race
 from ..ours.control import started_controller

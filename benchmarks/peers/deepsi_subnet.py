@@ -14,7 +14,7 @@ from deepSI.fitting import compute_NMSE
 from ..accuracy.exam import Exam
 from ..worker import Arrays
 from .checkpoints import Checkpoint, Checkpoints, best_over_time
-from .settings import SETTINGS, Subnet
+from .settings import Subnet, settings_for
 
 # Held-out stretches are simulated side by side, which leaves more time for training.
 _LONGEST_STRETCH = 1000
@@ -28,7 +28,7 @@ def sit(seed: int, seconds: float, **arrays: Any) -> Arrays:
 
 def train(exam: Exam, seed: int, seconds: float) -> tuple[list[Checkpoint], bool]:
     """The checkpoints, and whether training ended because its loss became NaN."""
-    held_out, settings, _ = SETTINGS[exam.name]
+    held_out, settings, _ = settings_for(exam)
     fitted, held = _split(exam, held_out, settings.look_back)
     torch.manual_seed(seed)
     model = _model(fitted, settings)
@@ -70,16 +70,14 @@ def _record(u: np.ndarray, y: np.ndarray) -> Any:
 
 
 def _split(exam: Exam, held_out: slice, look_back: int) -> tuple[list[Any], list[Any]]:
-    samples = exam.u.shape[1]
-    start, stop, _ = held_out.indices(samples)
-    length = min(stop - start, _LONGEST_STRETCH)
-
-    def cut(spans: list[tuple[int, int]]) -> list[Any]:
-        records = zip(exam.u, exam.y, strict=True)
-        return [_record(u[a:b], y[a:b]) for u, y in records for a, b in spans if a < b]
-
-    stretches = [(t - look_back, t + length) for t in range(start, stop - length + 1, length)]
-    return cut([(0, start), (stop, samples)]), cut(stretches)
+    fitted, held = [], []
+    for u, y in zip(*exam.records, strict=True):
+        start, stop, _ = held_out.indices(len(u))
+        length = min(stop - start, _LONGEST_STRETCH)
+        fitted += [_record(u[a:b], y[a:b]) for a, b in [(0, start), (stop, len(u))] if a < b]
+        for t in range(start, stop - length + 1, length):
+            held.append(_record(u[t - look_back : t + length], y[t - look_back : t + length]))
+    return fitted, held
 
 
 def _model(fitted: list[Any], settings: Subnet) -> Any:

@@ -14,7 +14,7 @@ from joblib import Parallel, cpu_count, delayed
 from ..accuracy.exam import Exam
 from ..worker import Arrays
 from .checkpoints import Checkpoint, Checkpoints, best_over_time
-from .settings import SETTINGS, Residual
+from .settings import Residual, settings_for
 
 _LINEAR_STEPS = 300
 _ADAM_RATE = 1e-3
@@ -27,8 +27,8 @@ class _TimeIsUp(Exception):
 
 def sit(seed: int, seconds: float, **arrays: Any) -> Arrays:
     exam = Exam(**arrays)
-    held_out, _, settings = SETTINGS[exam.name]
-    (u, u_mean, u_gain), (y, y_mean, y_gain) = scaled(exam.u), scaled(exam.y)
+    held_out, _, settings = settings_for(exam)
+    (u, u_mean, u_gain), (y, y_mean, y_gain) = map(scaled, exam.records)
     # One start cannot use a second core, so they run side by side, as in `parallel_fit`.
     cores = cpu_count()
     kept = Parallel(cores)(
@@ -48,24 +48,23 @@ def sit(seed: int, seconds: float, **arrays: Any) -> Arrays:
     return exam.answer(simulate, best_over_time([one for core in kept for one in core]))
 
 
-def scaled(records: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    joined, mean, gain = standard_scale(np.concatenate(records))
-    return joined.reshape(records.shape), mean, gain
+def scaled(records: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    _, mean, gain = standard_scale(np.concatenate(records))
+    return [(record - mean) * gain for record in records], mean, gain
 
 
 def train(
-    u: np.ndarray,
-    y: np.ndarray,
+    u: list[np.ndarray],
+    y: list[np.ndarray],
     held_out: slice,
     settings: Residual,
     seed: list[int],
     seconds: float,
 ) -> list[Checkpoint]:
     """Make one start after another until the time is up."""
-    u, y = (signal[:, -settings.samples :] for signal in (u, y))
     random = np.random.default_rng(seed)
-    fitted = np.delete(np.arange(u.shape[1]), held_out)
-    end = fitted[-1] + 1
+    # A stretch at the end is cut off; one inside is run through, but not scored.
+    end, skipped = (None, held_out) if held_out.stop else (held_out.start, slice(0))
     held_out_loss = jax.jit(partial(_held_out_loss, u, y, held_out, settings))
 
     def judge(unknowns: list[Any]) -> tuple[float, Any]:
@@ -80,17 +79,19 @@ def train(
 
     def fit(weights: list[Any], states: Any, adam_steps: int, lbfgs_steps: int) -> Model:
         model = _model(u, y, settings)
-        model.output_loss = lambda y_hat, y: ((y_hat - y)[fitted] ** 2).mean()
+        model.output_loss = lambda y_hat, y: (
+            (y_hat - y)[np.delete(np.arange(len(y)), skipped)] ** 2
+        ).mean()
         model.init(weights, states)
         model.optimization(_ADAM_RATE, adam_steps, lbfgs_steps, iprint=-1, memory=_LBFGS_MEMORY)
-        model.fit(list(y[:, :end]), list(u[:, :end]))
+        model.fit([record[:end] for record in y], [record[:end] for record in u])
         return model
 
     checkpoints = Checkpoints(seconds, judge)
     # `fit` has no time limit and no callback, so ours takes the place of its progress bar.
     with patch("jax_sysid._model.lbfgs_callback", lambda *_: (watch, None)), suppress(_TimeIsUp):
         while checkpoints.share_spent < 1 or not checkpoints.kept:
-            matrices, networks = _start(random, settings, u.shape[2], y.shape[2])
+            matrices, networks = _start(random, settings, u[0].shape[1], y[0].shape[1])
             linear = fit(matrices, None, 0, _LINEAR_STEPS)
             model = fit(
                 [*linear.params, *networks], linear.x0, settings.adam_steps, settings.lbfgs_steps
@@ -128,16 +129,16 @@ def _output(x: Any, u: Any, params: list[Any]) -> Any:
     return C @ x + D @ u + _network(x, params[8:])
 
 
-def _model(u: np.ndarray, y: np.ndarray, settings: Residual) -> Model:
+def _model(u: list[np.ndarray], y: list[np.ndarray], settings: Residual) -> Model:
     next_state = partial(_next_state, step=settings.step)
-    model = Model(settings.states, y.shape[2], u.shape[2], next_state, _output)
+    model = Model(settings.states, y[0].shape[1], u[0].shape[1], next_state, _output)
     model.loss(rho_x0=settings.penalty, rho_th=settings.penalty)
     return model
 
 
 def _held_out_loss(
-    u: np.ndarray,
-    y: np.ndarray,
+    u: list[np.ndarray],
+    y: list[np.ndarray],
     held_out: slice,
     settings: Residual,
     weights: list[Any],
@@ -146,7 +147,5 @@ def _held_out_loss(
     """The free run goes on from the fitted samples into those held out, so it needs no state."""
     model = _model(u, y, settings)
     model.params = weights
-    runs = jax.numpy.array(
-        [model.predict(x, record)[0] for x, record in zip(states, u, strict=True)]
-    )
-    return ((runs - y)[:, held_out] ** 2).mean()
+    records = zip(states, u, y, strict=True)
+    return sum(((model.predict(x, a)[0] - b)[held_out] ** 2).mean() for x, a, b in records)

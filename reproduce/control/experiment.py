@@ -9,16 +9,16 @@ import numpy as np
 from tqdm import tqdm
 
 import theano_sysid as ts
-from theano_sysid.systems import Records, save_records
-from theano_sysid.systems.cart_pole import CART_POLE, TRACK
-from theano_sysid.systems.cart_pole_records import TITLE, cart_pole_records, describe_cart_pole
-from theano_sysid.training.scores import UNSCORED, mean_square
+from theano_sysid.optimise.scores import UNSCORED, mean_square
 
 from ..jobs import Runner
 from ..methods import Whitened, model_outcome
 from ..paper import LINEAR, RESIDUAL, RNN
 from ..settings import StudySettings
 from ..study import Problem, method_results, run_study
+from ..systems import Records, save_records
+from ..systems.cart_pole import CART_POLE, TRACK
+from ..systems.cart_pole_records import TITLE, cart_pole_records, describe_cart_pole
 from .results import FILE, SYSTEM, Controlled, ControlResults
 from .task import CONTROLLER, Trial, run_trial
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from theano_sysid import MPC, Model
 from theano_sysid.control.mpc import SolveWarning
-from theano_sysid.systems.cart_pole import MAX_FORCE, TRACK, advance, measure, state_at
 
+from ..systems.cart_pole import MAX_FORCE, TRACK, advance, measure, state_at
 from .results import BALANCED_SAMPLES, SAMPLES, UPRIGHT
 
 # Chosen on seeds from 1000 up, and the same for every model. Scores use seeds from 0 up.

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from theano_sysid.training.schedule import inverse_sigmoid
+from theano_sysid.optimise.schedule import inverse_sigmoid
 
 from .arm import arm
 from .canvas import FIXED, Canvas

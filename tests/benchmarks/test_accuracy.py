@@ -24,17 +24,29 @@ def drives(module, tmp_path):
 
 def test_a_method_is_given_only_the_first_test_outputs(drives):
     exam, _ = drives
-    np.testing.assert_array_equal(exam.y[..., 0], [range(3000, 3400), range(4000, 4400)])
-    np.testing.assert_array_equal(exam.test_y[..., 0], [range(3400, 3410), range(4400, 4410)])
+    np.testing.assert_array_equal(exam.y[:, 0], np.r_[3000:3400, 4000:4400])
+    np.testing.assert_array_equal(
+        exam.test_y[np.isfinite(exam.test_y)], np.r_[3400:3410, 4400:4410]
+    )
     np.testing.assert_array_equal(exam.split(exam.test_u)[1][:, 0], range(2400, 2500))
 
 
 def test_the_score_starts_after_them_and_shows_divergence(module, drives):
     exam, truth = drives
-    predicted = np.concatenate(truth)
+    predicted = truth.astype(float)
     predicted[:10], predicted[10], predicted[150] = np.nan, predicted[10] + 3, np.nan
     assert module("accuracy.sets").score(exam, truth, predicted) == pytest.approx(
         [0.1**0.5, np.inf]
+    )
+
+
+def test_the_interval_score_is_the_width_plus_the_misses(module, drives):
+    exam, truth = drives
+    interval = truth[..., None] + np.array([-1.0, 2.0])
+    interval[20] += 10
+    spread = np.r_[truth[10:100], truth[110:]].std()
+    assert module("accuracy.sets").score_interval(exam, truth, interval) == pytest.approx(
+        [179 / 180, (3 + 40 * 9 / 180) / spread]
     )
 
 
@@ -45,7 +57,7 @@ def test_missing_data_name_their_source(module, tmp_path):
 
 def test_runs_are_resumed_and_failures_reported(module, drives, tmp_path, monkeypatch):
     runs, tables, (exam, truth) = module("accuracy.runs"), module("accuracy.tables"), drives
-    calls = []
+    calls, others = [], [*runs.SIDES["ours"][1:], "deepSI", "jax-sysid"]
 
     def call(task, arguments):
         name = task.name.split()[0]
@@ -54,18 +66,18 @@ def test_runs_are_resumed_and_failures_reported(module, drives, tmp_path, monkey
             raise runs.BenchmarkError("out of memory")
         error = np.nan if name == "jax-sysid" else 1 + arguments["seed"]
         seconds = np.array([[60.0, 12.0, 24.0][arguments["seed"]]])
-        return {"seconds": seconds, "predicted": [np.concatenate(truth) + error]}
+        return {"seconds": seconds, "predicted": [truth + error]}
 
     monkeypatch.setattr(runs, "call", call)
-    runs.run_set(exam, truth, tmp_path, 3, 1, None)
-    assert calls[4:] == [("ours", 3), ("ours", 8), ("deepSI", 24), ("jax-sysid", 24)]
+    runs.run_set(exam, truth, tmp_path, 3, others, None)
+    assert calls[4:] == [("ours", pytest.approx(4.8)), ("deepSI", 24), ("jax-sysid", 24)]
     runs.forget(tmp_path, "drives", "ours")
-    runs.run_set(exam, truth, tmp_path, 3, 1, None)
-    assert calls[8:] == calls[:6]
+    runs.run_set(exam, truth, tmp_path, 3, others, None)
+    assert calls[7:] == calls[:5]
 
     saved = runs.saved_runs(tmp_path)
     cells = tables.medians(saved).splitlines()[-1].split(" | ")
-    assert (cells[2], cells[4]) == ("2.00 / 2.00 (24 s)", "failed")
+    assert (cells[2], cells[7]) == ("2.00 / 2.00 (24 s)", "failed")
     scores = {row.method: row.rmse for row in tables.rows(saved)}
     assert (scores["deepSI"], scores["jax-sysid"]) == ("failed", "diverged")
     assert (

@@ -12,14 +12,14 @@ from theano_sysid.compiler.cuda import bptt, intrinsics, layout, printer
 from theano_sysid.compiler.cuda import predictor as prediction
 from theano_sysid.compiler.cuda.kernel import Kernel
 from theano_sysid.data.dataset import Dataset
+from theano_sysid.families.rnn.settings import RnnSettings, Run
+from theano_sysid.families.rnn.training import train_rnns
 from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.updates import RMSPROP
-from theano_sysid.training.rnn import train_rnns
-from theano_sysid.training.settings import RnnSettings, Run
-from theano_sysid.training.windows import Trial
+from theano_sysid.optimise.windows import Trial
 
 RNN = Rnn(2, 1, 9)
 CODER = pretraining.Autoencoder(RNN, 3, causal=False)

@@ -10,9 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from theano_sysid.compiler.cpu.bptt import CpuTrainer
-from theano_sysid.compiler.cpu.newton import LeastSquares
 from theano_sysid.compiler.cpu.runner import CpuRunner
-from theano_sysid.compiler.layout import FlatWeights
 from theano_sysid.compiler.lowering import UnsupportedGraph, lower
 from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer
 from theano_sysid.graphs import pretraining
@@ -124,29 +122,6 @@ def test_tanh_is_accurate_and_passes_nan_on(dtype):
     x = x.astype(dtype)
     found = CpuRunner(loop, {}).run(x[None, :, None]).output.ravel()
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), rtol=4 * np.finfo(dtype).eps)
-
-
-def test_normal_equations_against_finite_differences():
-    model, rng, steps = Residual(2, 2, 3, 5, 4), np.random.default_rng(2), 37
-    loop, flat = window_loop(model, "float64", squared=False), FlatWeights(model.shapes)
-    w, table = flat.pack(draw(loop, rng)) / 2, tables(loop, rng)[0]
-    rows = rng.integers(20, size=11)
-    plan = np.c_[np.arange(steps) >= 10, np.ones(steps)]
-    u, y = np.split(table[rows[:, None] + np.arange(steps)], [2], axis=2)
-    fed = np.where(plan[:, :1] == 0, y, np.nan)
-
-    def errors(w):
-        y_hat = CpuRunner(prediction_loop(model, "float64"), flat.unpack(w)).run(u, fed).output
-        return np.nan_to_num(y_hat - y).ravel()
-
-    sums = LeastSquares(loop, [table, plan], np.stack([rows, 0 * rows]), steps, epsilon=0.5)
-    trainable = np.arange(flat.slices["fade"].start)
-    for free in trainable, trainable[::3]:
-        J = np.array([(errors(w + d) - errors(w - d)) / 2e-6 for d in 1e-6 * np.eye(len(w))[free]])
-        JtJ, Jtr, rtr = sums(w, free)
-        np.testing.assert_allclose(JtJ, J @ J.T, atol=1e-5)
-        np.testing.assert_allclose(Jtr, J @ errors(w), atol=1e-5)
-        assert rtr == pytest.approx(errors(w) @ errors(w))
 
 
 def test_denormals_are_flushed_inside_a_kernel_alone():

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from theano_sysid.compiler import backends
+from theano_sysid.families.rnn.settings import RnnSettings
 from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.updates import RMSPROP
-from theano_sysid.training.settings import RnnSettings
 
 if find_spec("numba_cuda") is None:
     pytest.skip("numba-cuda is not installed", allow_module_level=True)

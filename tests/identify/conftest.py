@@ -3,24 +3,8 @@ import pytest
 from scipy.signal import lfilter
 
 import theano_sysid as ts
-from theano_sysid.identify import rnn_candidate
-from theano_sysid.identify.residual import folds, race
 
 METHODS = ["n4sid-em", "rnn", "residual"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def frugal():
-    """The same searches on a fraction of their budgets."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rnn_candidate, "_UPDATES", 15_000)
-        fewer = {"_STARTS": 2, "_FINAL_STARTS": 3, "_SURVIVORS": 2, "_CAUTIONS": (40.0,)}
-        for name, value in fewer.items():
-            patch.setattr(folds, name, value)
-        for name in "_OPENING", "_HEATS", "_QUARTER_FINAL", "_SEMI_FINAL", "_FINAL", "_FINISH":
-            stage = getattr(race, name)
-            patch.setattr(race, name, stage._replace(work=stage.work / 12))
-        yield
 
 
 @pytest.fixture(scope="module", params=METHODS)

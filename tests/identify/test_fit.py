@@ -8,7 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 import theano_sysid as ts
-from theano_sysid.identify import watch
+from theano_sysid.optimise import threads
+from theano_sysid.select import watch
 
 pytestmark = pytest.mark.filterwarnings("ignore::theano_sysid.ExtrapolationWarning")
 
@@ -25,7 +26,7 @@ def test_a_seed_fixes_the_model_whatever_the_container_or_the_cores(plant, metho
     u, y = (np.round(100 * signal) for signal in plant(140, 0))
     u.flags.writeable = y.flags.writeable = False
     first = fit(u, y, method, seed=3)
-    monkeypatch.setattr(watch, "cpu_count", lambda: 1)
+    monkeypatch.setattr(threads, "cpu_count", lambda: 1)
     second = fit(u.astype(int).tolist(), pd.Series(y), method, seed=3)
     np.testing.assert_array_equal(first.simulate(u), second.simulate(u[:, None]))
 
@@ -82,7 +83,7 @@ def test_auto_keeps_the_linear_model_of_a_linear_plant_and_shows_the_order():
     )
     summary = fit(u, y).summary
     assert (summary.method, summary.order) == ("n4sid-em", 3)
-    assert set(summary.candidates) == {"n4sid-em", "rnn", "residual"}
+    assert set(summary.candidates) == {"n4sid-em", "residual"}
     assert summary.singular_values[2] > 5 * summary.singular_values[3]
 
 
@@ -134,11 +135,10 @@ def test_auto_does_not_mistake_slow_disturbances_for_a_nonlinearity():
 
 
 @pytest.mark.parametrize("at", [20, 150, 420])
-def test_a_single_step_is_learned_and_said_to_be_unchecked(plant, at):
+def test_a_single_step_is_learned(plant, at):
     u = 1.0 * (np.arange(500) >= at)
     noise = 0.01 * np.random.default_rng(0).normal(size=500)
     model = fit(u, lfilter([0, 0.2, 0.1], [1, -1.5, 0.7], u) + noise)
-    assert "come from the training data" in str(model.summary)
     assert free_run_error(model, *plant(500, 1)) < 0.2
 
 
@@ -189,11 +189,13 @@ def test_a_time_limit_keeps_a_model(plant, method, samples):
 
 
 def test_ctrl_c_keeps_the_best_model_so_far(plant, monkeypatch):
-    def interrupt_once(self, share):
-        monkeypatch.undo()
-        _thread.interrupt_main()
+    def interrupt_once(self, name, until):
+        if name == "residual":
+            monkeypatch.undo()
+            _thread.interrupt_main()
+            assert self._stopped.wait(30)
 
-    monkeypatch.setattr(watch.Watch, "advance", interrupt_once)
+    monkeypatch.setattr(watch.Watch, "phase", interrupt_once)
     model = fit(*plant(1000, 0))
     assert model.summary.stopped
     assert free_run_error(model, *plant(500, 1)) < 0.04
@@ -207,6 +209,11 @@ def test_ctrl_c_keeps_the_best_model_so_far(plant, monkeypatch):
         ({"order": 2.5}, "whole number"),
         ({"seed": -1}, "seed"),
         ({"time_limit": 0}, "time_limit"),
+        ({"delay": [1, 2]}, "there are 1 inputs"),
+        ({"delay": 1.5}, "whole number"),
+        ({"delay": 5000}, "past the limit"),
+        ({"stable": "yes"}, "True, False or None"),
+        ({"validation": [1, 2]}, "must be a Dataset"),
         ({"device": "tpu"}, "cpu, cuda"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from scipy.signal import dlsim
 
 import theano_sysid as ts
-from theano_sysid.identify import forecast
+from theano_sysid.model import forecast
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -121,11 +121,23 @@ def test_the_file_holds_the_whole_model(model, unseen, tmp_path):
         np.testing.assert_array_equal(other.predict_interval(u, y), model.predict_interval(u, y))
 
 
-@pytest.mark.parametrize("name", ["linear", "rnn", "ensemble"])
-def test_files_of_format_1_always_open(name):
-    model = ts.load(FIXTURES / f"{name}_format_1.h5")
-    u, y, expected = np.loadtxt(FIXTURES / f"{name}_format_1.csv", delimiter=",", unpack=True)
-    np.testing.assert_allclose(model.simulate(u, y[:10])[:, 0], expected, rtol=1e-9)
+@pytest.mark.parametrize(
+    "name", ["linear_format_1", "rnn_format_1", "ensemble_format_1", "delayed_format_2"]
+)
+def test_files_of_every_format_open_and_save_again(name, tmp_path):
+    ts.load(FIXTURES / f"{name}.h5").save(tmp_path / "again.h5")
+    u, y, expected = np.loadtxt(FIXTURES / f"{name}.csv", delimiter=",", unpack=True)
+    first, again = map(ts.load, (FIXTURES / f"{name}.h5", tmp_path / "again.h5"))
+    np.testing.assert_allclose(first.simulate(u, y[:10])[:, 0], expected, rtol=1e-9)
+    np.testing.assert_array_equal(first.simulate_interval(u), again.simulate_interval(u))
+    assert "Held-out RMSE" in str(first.summary)
+
+
+def test_a_run_from_rest_stays_there(model):
+    u = np.full(400, 5.8)
+    np.testing.assert_allclose(
+        model.simulate(u, at_rest=True) - model.simulate(u)[-1], 0, atol=0.01
+    )
 
 
 def test_a_damaged_file_is_refused(tmp_path):

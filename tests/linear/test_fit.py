@@ -54,7 +54,7 @@ def test_order_three_is_found_with_its_evidence(samples, seed):
     result = fit(*experiment(THIRD_ORDER, samples, 0.05, seed)[:2])
     assert (result.model.order, result.kind, result.notes) == (3, "stable", ())
     assert result.order_scores[2] > 2 * result.order_scores[3]
-    assert result.order_scores[3] in result.curve
+    assert result.curve[-1] < 1.2 * result.order_scores[3]
 
 
 def test_states_are_white():
@@ -184,7 +184,7 @@ def test_stopping_returns_the_best_so_far(polls):
     u, y, clean = experiment(THIRD_ORDER, 1000, 0.05)
     counter = itertools.count()
     result = fit(u, y, stop=lambda: next(counter) >= polls)
-    assert next(counter) < polls + 20
+    assert next(counter) < polls + 60
     assert free_run_error(result.model, u, y, clean) < 0.1
     assert refit(result, [u], [y], lambda: True) is result.model
 

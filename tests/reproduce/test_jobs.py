@@ -6,8 +6,7 @@ import pytest
 from theano_sysid.reproduce import fingerprint, jobs
 from theano_sysid.reproduce.jobs import Job, Runner
 from theano_sysid.reproduce.methods import Outcome
-
-from theano_sysid.systems import Records, Split
+from theano_sysid.reproduce.systems import Records, Split
 
 SPLIT = Split(*np.ones((3, 2, 5, 1)))
 RECORDS = Records(SPLIT, SPLIT, SPLIT, 0.1)

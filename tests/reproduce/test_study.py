@@ -13,9 +13,9 @@ from theano_sysid.reproduce.jobs import Runner
 from theano_sysid.reproduce.methods import Whitened, run_rnns
 from theano_sysid.reproduce.results import SystemResults
 from theano_sysid.reproduce.settings import StudySettings
+from theano_sysid.reproduce.systems import SYSTEMS
 
 import theano_sysid
-from theano_sysid.systems import SYSTEMS
 
 TINY = "seeds=2 state=4 batch=16 updates=60 k=10 validate_every=20 pretrain_updates=10"
 SETTINGS = StudySettings().changed(TINY.split())

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from ..data.dataset import Dataset
 from ..data.read import read
-from ..identify.storage import load
+from ..model.model import load
 from ..report.evaluation import Evaluation
 from ..report.tables import aligned, score_table
 from .files import BINARY_TABLES, HDF5, TEXT_TABLES, as_model_names, check_output, read_files

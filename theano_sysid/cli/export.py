@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..control.export import export
-from ..identify.storage import load
+from ..model.model import load
 
 
 def run(options: Namespace) -> None:

@@ -10,18 +10,23 @@ from .files import BINARY_TABLES, TEXT_TABLES, check_output, read_files
 
 
 def run(options: Namespace) -> None:
-    check_output(options.out, options.files, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
-    data = read_files(read, options)
+    sources = [*options.files, *(options.validation or ())]
+    check_output(options.out, sources, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
+    data, validation = read_files(read, options), None
+    if options.validation:
+        validation = read_files(read, Namespace(**vars(options) | {"files": options.validation}))
+    delay = options.delay[0] if len(options.delay or ()) == 1 else options.delay
     # Imported after reading, so that a mistake is reported without the wait.
-    from ..identify.fit import PoorFitWarning, fit
+    from ..identify import PoorFitWarning, fit
 
     progress = sys.stderr.isatty() and not options.quiet
     if not options.quiet:
         warnings.simplefilter("ignore", PoorFitWarning)  # The summary says it.
     model = fit(
         data, options.method, options.order, options.seed,
-        horizon=options.horizon, time_limit=options.time_limit, device=options.device,
-        progress=progress,
+        horizon=options.horizon, validation=validation, at_rest=options.at_rest, delay=delay,
+        feedthrough=options.feedthrough, stable=options.stable, time_limit=options.time_limit,
+        device=options.device, progress=progress,
     )  # fmt: skip
     # A late Ctrl-C must not cost the finished model.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)

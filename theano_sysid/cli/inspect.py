@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ..identify.storage import load
+from ..model.model import load
 from ..report.tables import aligned, model_facts
 
 

@@ -57,6 +57,26 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     )
     add("--order", type=_whole(1), metavar="N", help="number of states (default: chosen)")
     add("--horizon", type=_whole(1), metavar="N", help="train on N-step forecasts, not free runs")
+    add(
+        "--validation",
+        type=expanduser,
+        nargs="+",
+        metavar="FILE",
+        help="logs that choose and score the model, and never train it (default: cross-validation)",
+    )
+    add(
+        "--delay",
+        type=_whole(0),
+        nargs="+",
+        metavar="N",
+        help="dead time in samples, for all inputs or for each (default: found)",
+    )
+    for fact, meaning in (
+        ("at-rest", "each log begins in the equilibrium of its first input"),
+        ("feedthrough", "an input acts on an output within the same sample"),
+        ("stable", "the plant is stable"),
+    ):
+        add(f"--{fact}", action=argparse.BooleanOptionalAction, help=f"{meaning} (default: found)")
     add("--seed", type=_whole(0), default=0, metavar="N", help="random seed (default: 0)")
     add(
         "--time-limit",
@@ -74,8 +94,8 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         "--horizon",
         type=_horizon,
         metavar="N",
-        help="score the prediction N samples ahead, or 'free' for a free run (default: free, "
-        "unless the model is unstable or has no input)",
+        help="score the prediction N samples ahead, or 'free' for a free run (default: what "
+        "the fit was judged by)",
     )
     parser.add_argument(
         "--report", type=expanduser, metavar="FILE.html", help="write a report with plots"

@@ -9,8 +9,7 @@ import pandas as pd
 
 from ..data.files import atomic_path
 from ..data.read import InputRecords, read_inputs
-from ..identify.model import Model, channel_order
-from ..identify.storage import load
+from ..model.model import Model, channel_order, load
 from ..report.evaluation import default_init
 from .files import BINARY_TABLES, HDF5, as_model_names, check_output, read_files
 from .messages import tell

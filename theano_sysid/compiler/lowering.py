@@ -64,7 +64,10 @@ def differentiate(loop: Loop, sequences: tuple[str, ...] = ()) -> tuple[Program,
     seeds = [step.seed(i) for i in [*live, -1]]
     weights = [] if sequences else [name for name in loop.trainable if all(loop.shapes[name])]
     wrt = [step.states[i] for i in live] + [step.named[name] for name in (*sequences, *weights)]
-    known = {step.outputs[i]: variable for i, (variable, _) in zip([*live, -1], seeds, strict=True)}
+    # A known gradient replaces all that flows back into its variable, as from the next state into
+    # the output that corrects it. So each is given to a copy, which nothing else reads.
+    results = [step.outputs[i].copy() for i in [*live, -1]]
+    known = {result: variable for result, (variable, _) in zip(results, seeds, strict=True)}
     grads = aesara.grad(None, wrt, known_grads=known, disconnected_inputs="ignore")
 
     split = len(live) + len(sequences)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.whitening import Whitening
-from ..identify.operating_point import Dynamics
+from ..model.operating_point import Dynamics
 
 # A model's first errors come from not knowing the state, and are no sign of a disturbance.
 _SETTLING = 10
@@ -34,7 +34,7 @@ class Estimator:
 
     def reset(self) -> None:
         dynamics, whitening = self._dynamics, self._whitening
-        self.state = np.zeros(dynamics.runner.state_size)
+        self.state = dynamics.start.copy()
         self.input_offset = np.zeros_like(whitening.u_scale)
         self.output_offset = np.zeros_like(whitening.y_scale)
         self.free_drift, self.measured_drift = np.zeros((2, dynamics.order))

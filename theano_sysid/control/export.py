@@ -13,7 +13,7 @@ from ..compiler.program import Program
 from ..data.files import PathLike, atomic_path, refuse_overwrite
 from ..graphs.loop import Weights
 from ..graphs.symbolic import COMPILING
-from ..identify.model import Model
+from ..model.model import Model
 from .names import c_comment, identifier
 from .templates import C_HEADER, C_SOURCE, MARK, NUMPY_MODULE
 

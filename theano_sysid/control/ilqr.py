@@ -5,12 +5,12 @@ is z = (x, previous u), so that a cost on input changes is a cost of one stage. 
 and N + 1 outputs; the last input is held for the last output. Nothing here checks a shape.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
+
+from ..compiler.cpu.simd import call
 
 CONVERGED, ITERATION_LIMIT, FAILED = range(3)
 _LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-13, 1e-3, 1e8
@@ -82,18 +82,6 @@ class _Box(NamedTuple):
     direction: np.ndarray
 
 
-@intrinsic
-def _call(_: Any, address: Any, words: Any) -> Any:
-    """Call a C function that takes pointers and integers, all given as 64-bit words."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values = [builder.extract_value(arguments[1], i) for i in range(len(words))]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
-
-    return types.void(address, words), generate
-
-
 @njit(cache=True, nogil=True, **_OPTIONS)
 def solve(
     kernels: Kernels, problem: Problem, path: Path, K: np.ndarray, tolerance: float, most: int
@@ -112,7 +100,7 @@ def solve(
         if moved:
             address, w, x = kernels.linearize
             tables = _row(path.x, 0), _row(path.fed, 0), _row(problem.y, 0), _row(J, 0)
-            _call(address, (w, x, *tables, steps + 1))
+            call(address, (w, x, *tables, steps + 1))
         promised = _backward_pass(problem, path, J, damping, k, K)
         if not np.isfinite(promised):
             return FAILED, cost, iteration
@@ -173,7 +161,7 @@ def _roll_out(
         for i in range(x.shape[1]):
             x[t + 1, i] = x[t, i]
         rows = _row(x, t + 1), _row(new.fed, t), _row(p.y, t), _row(y, t)
-        _call(address, (w, scratch, *rows, 0, 1, 1, 0))
+        call(address, (w, scratch, *rows, 0, 1, 1, 0))
         for i in range(n if t < steps else 0):
             x[t + 1, i] += p.drift[t, i]
         for i in range(y.shape[1]):

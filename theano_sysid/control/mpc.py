@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import as_signal
-from ..identify.model import Model, whole_number
-from ..identify.operating_point import Dynamics, as_sample
+from ..model.model import Model, whole_number
+from ..model.operating_point import Dynamics, as_sample
 from .costs import SteadyInput, input_bounds, per_channel, weight_matrix
 from .estimator import Estimator
 from .ilqr import Problem

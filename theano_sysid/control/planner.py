@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..identify.operating_point import Dynamics
+from ..model.operating_point import Dynamics
 from . import ilqr
 
 _STATUS = {

@@ -1,9 +1,9 @@
 """What every model is: one step, (state, u, y, measured) -> (next state, prediction)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from .loop import Shapes, States
+from .loop import Shapes, States, Weights
 from .symbolic import Tensor
 
 
@@ -37,3 +37,10 @@ class Architecture:
         `y` counts where `measured` is 1, channel by channel, and is finite everywhere.
         """
         raise NotImplementedError
+
+
+class Network(NamedTuple):
+    """An architecture and its weights, on whitened signals."""
+
+    architecture: Architecture
+    weights: Weights

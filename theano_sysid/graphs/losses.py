@@ -37,8 +37,8 @@ def prediction_loop(model: Architecture, dtype: str) -> Loop:
 
 
 @cache
-def window_loop(model: Architecture, dtype: str, squared: bool = True) -> Loop:
-    """Prediction errors along a window under scheduled sampling, or their squares.
+def window_loop(model: Architecture, dtype: str) -> Loop:
+    """Squared prediction errors along a window under scheduled sampling.
 
     A step is fed its measurement where ``coin < epsilon`` and its own prediction elsewhere.
     Its error is multiplied by `scored`, and is zero where nothing was measured.
@@ -49,7 +49,6 @@ def window_loop(model: Architecture, dtype: str, squared: bool = True) -> Loop:
     ) -> tuple[States, Tensor]:
         y, observed = _observed(y)
         states, y_hat = model.step(p, states, u, y, observed * at.lt(coin, p.epsilon))
-        error = scored * observed * (y_hat - y)
-        return states, at.square(error) if squared else error
+        return states, at.square(scored * observed * (y_hat - y))
 
     return _scan_model(model, body, dtype, {"coin": 1, "scored": 1}, scalars=["epsilon"])

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 
 from .kalman import smooth
-from .limits import affordable, subset
 from .poles import spectral_radius
 from .statespace import PRIOR_VARIANCE, Records, StateSpace
 
@@ -16,8 +15,11 @@ _LEAST_NOISE = 1e-12
 
 def state_moments(model: StateSpace, u: Records, y: Records) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and covariance of the smoothed states, on a bounded part of the records."""
-    records = zip(*subset(u, y, affordable(_MOMENT_SAMPLES, model.order)), strict=True)
-    x = np.concatenate([smooth(model, *record) for record in records])
+    stride = sum(map(len, y)) // _MOMENT_SAMPLES + 1
+    records = list(zip(u, y, strict=True))[::stride]
+    x = np.concatenate(
+        [smooth(model, *(s[:_MOMENT_SAMPLES] for s in record)) for record in records]
+    )
     return x.mean(axis=0), np.atleast_2d(np.cov(x, rowvar=False, bias=True))
 
 
@@ -54,6 +56,14 @@ def predictor_gains(
     for t in range(steps):
         gains[t], P = _riccati_step(model, P, together)
     return gains, _steady_gain(model, P, together)
+
+
+def steady_gain(
+    A: np.ndarray, C: np.ndarray, Q: np.ndarray, R: np.ndarray, y: Records
+) -> np.ndarray:
+    """The last result of `predictor_gains`, for white states."""
+    none = np.zeros(0)
+    return predictor_gains(StateSpace(A, none, C, none, none, none, Q, R, none, none), y, 0)[1]
 
 
 def _mask_moments(y: Records) -> np.ndarray:

@@ -73,6 +73,13 @@ def predicted_states(model: StateSpace, u: np.ndarray, y: np.ndarray) -> np.ndar
     return np.concatenate([block.states[:-1] for block in _filtered_blocks(model, u, y)])
 
 
+def settled_gain(model: StateSpace, samples: int = 300) -> np.ndarray:
+    """Return the gain of the predictor after so many measurements."""
+    u, y = (np.zeros((samples, channels)) for channels in model.D.shape[::-1])
+    block = _filter(model, u, y, slice(None), model.x0, model.P0)
+    return block.gains[block.slots[-1]].copy()
+
+
 def smooth(model: StateSpace, u: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the mean of each state, shaped ``(samples, order)``, given one whole record."""
     return np.concatenate([block.states for block in smoothed_blocks(model, u, y)][::-1])
@@ -113,12 +120,10 @@ def state_drive(model: StateSpace, u: np.ndarray) -> np.ndarray:
     return np.dot(u, model.B.T) + model.b
 
 
-def free_run(A: np.ndarray, drive: np.ndarray, starts: np.ndarray, period: int) -> np.ndarray:
-    """Return the states of ``x⁺ = A x + drive``, set to ``starts`` every ``period`` samples."""
-    x = np.empty(drive.shape)
-    x[1:] = drive[:-1]
-    x[::period] = starts
-    run_block(dense(A), x, period)
+def free_run(A: np.ndarray, drive: np.ndarray, x0: np.ndarray) -> np.ndarray:
+    """Return the states of ``x⁺ = A x + drive``."""
+    x = dense(np.vstack([x0, drive[:-1]]))
+    run_block(dense(A), x)
     return x
 
 

@@ -222,13 +222,12 @@ def smooth_block(
 
 
 @_kernel
-def run_block(A: ndarray, x: ndarray, period: int) -> None:
-    """Run ``x[t] += A x[t - 1]`` in place, but for every ``period``-th row, which starts afresh."""
+def run_block(A: ndarray, x: ndarray) -> None:
+    """Run ``x[t] += A x[t - 1]`` in place."""
     n = len(A)
-    for start in range(0, len(x), period):
-        for t in range(start + 1, min(start + period, len(x))):
-            for i in range(n):
-                total = x[t, i] + _TINY
-                for j in range(n):
-                    total += A[i, j] * x[t - 1, j]
-                x[t, i] = total
+    for t in range(1, len(x)):
+        for i in range(n):
+            total = x[t, i] + _TINY
+            for j in range(n):
+                total += A[i, j] * x[t - 1, j]
+            x[t, i] = total

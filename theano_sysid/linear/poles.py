@@ -1,9 +1,8 @@
-"""Keeping the poles of a model to those of its kind of plant."""
+"""The poles of a model, and changes made to it pole by pole."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-from scipy.linalg import schur
 
 from .statespace import StateSpace
 
@@ -15,48 +14,42 @@ def spectral_radius(A: np.ndarray) -> float:
     return float(np.abs(np.linalg.eigvals(A)).max())
 
 
-class PoleRule(NamedTuple):
-    """Poles within ``radius``, but for one at exactly 1 if integrating; any, if unstable."""
-
-    kind: Kind
-    radius: float
-
-    @classmethod
-    def for_length(cls, kind: Kind, samples: int) -> "PoleRule":
-        """Allow time constants up to ten times the longest record."""
-        return cls(kind, 1 - 0.1 / samples)
-
-    def enforce(self, model: StateSpace) -> StateSpace:
-        """Move the poles that break the rule, and no others."""
-        if self.kind == "unstable":
-            return model
-        if self.kind == "stable" and spectral_radius(model.A) <= self.radius:
-            return model
-        T, basis = schur(model.A)
-        pinned = _pin_integrator(T) if self.kind == "integrating" else None
-        for block in _diagonal_blocks(T):
-            modulus = _modulus(T[block, block])
-            if modulus > self.radius and block.start != pinned:
-                # Reflection in the unit circle keeps the shape of the gain over frequency.
-                T[block, block] *= min(self.radius, 1 / modulus) / modulus
-        return model._replace(A=basis @ T @ basis.T)
+def slowest_radius(samples: int) -> float:
+    """The largest stable pole allowed: its time constant is ten times the longest record."""
+    return 1 - 0.1 / samples
 
 
-def _diagonal_blocks(T: np.ndarray) -> list[slice]:
-    """Locate the real poles and the complex pairs of a real Schur form."""
-    starts = [0, *(np.flatnonzero(np.diag(T, -1) == 0) + 1)]
-    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(T)], strict=True)]
+def modal_basis(A: np.ndarray) -> np.ndarray:
+    """A real basis in which `A` has a block for each real pole, slowest first, and each pair."""
+    poles, vectors = np.linalg.eig(A)
+    ranking = np.lexsort((-poles.real, poles.imag != 0))
+    columns = [
+        part
+        for pole, vector in zip(poles[ranking], vectors.T[ranking], strict=True)
+        if pole.imag >= 0
+        for part in ([vector.real, vector.imag] if pole.imag else [vector.real])
+    ]
+    return np.transpose(columns)
 
 
-def _modulus(block: np.ndarray) -> float:
-    return abs(np.linalg.det(block)) ** (1 / len(block))
+def stabilised(model: StateSpace, radius: float) -> StateSpace:
+    """Reflect poles into the circle, which keeps the shape of the gain over frequency."""
+    poles, vectors = np.linalg.eig(model.A)
+    moduli = np.maximum(np.abs(poles), radius)
+    if moduli.max() <= radius:
+        return model
+    moved = poles * np.minimum(radius, 1 / moduli) / moduli
+    return model._replace(A=(vectors * moved @ np.linalg.inv(vectors)).real)
 
 
-def _pin_integrator(T: np.ndarray) -> int:
-    """Set the pole nearest to 1 to exactly 1, in place, and return its row."""
-    block = min(_diagonal_blocks(T), key=lambda b: _modulus(T[b, b] - np.eye(b.stop - b.start)))
-    i = block.start
-    if block.stop - i == 2:
-        T[i + 1, i] = 0.0
-    T[i, i] = 1.0
-    return i
+def upsampled(model: StateSpace, factor: int) -> StateSpace:
+    """The model of a plant sampled `factor` times as often, with the same poles and gains."""
+    poles, vectors = np.linalg.eig(model.A)
+    # A negative pole has no real root, and is noise.
+    poles = np.where(poles.imag == 0, np.abs(poles), poles).astype(complex)
+    roots, inverse = poles ** (1 / factor), np.linalg.inv(vectors)
+    share = (vectors / np.polyval(np.ones(factor), roots) @ inverse).real
+    return model._replace(
+        A=(vectors * roots @ inverse).real, B=share @ model.B, b=share @ model.b,
+        Q=model.Q / factor, R=model.R * factor,
+    )  # fmt: skip

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..identify.forecast import filtered
-from ..identify.intervals import Interval
-from ..identify.metrics import Score
-from ..identify.model import Model, whole_number
-from ..training.scores import UNSCORED, mean_square
+from ..model.forecast import filtered
+from ..model.intervals import Interval
+from ..model.metrics import Score
+from ..model.model import Model, whole_number
+from ..optimise.scores import UNSCORED, mean_square
 from .correlation import Correlation, autocorrelation, cross_correlation
 
 LEVEL = 0.95
@@ -35,8 +35,8 @@ class Evaluation:
         The first `init` samples of each experiment set the state, and are not scored. By default
         50, or a quarter of a record of under 100.
     horizon
-        Judge the prediction this many samples ahead, or "free" for a free run. By default a free
-        run, unless the model is unstable or has no input: then the horizon of its summary.
+        Judge the prediction this many samples ahead, or "free" for a free run. By default
+        what the fit was judged by: the horizon of its summary.
 
     Attributes
     ----------
@@ -57,7 +57,9 @@ class Evaluation:
             self.horizon = None if horizon == "free" else whole_number(horizon, "horizon", 1)
         self._records = list(zip(self.data.u, self.data.y, strict=True))
         with np.errstate(all="ignore"):
-            self.scores: dict[str, Score] = model.score(self.data, self.init, self.horizon)
+            self.scores: dict[str, Score] = model.score(
+                self.data, self.init, self.horizon or "free"
+            )
         if all(np.isnan(y[self.init :]).all() for y in self.data.y):
             raise ValueError(f"no output is measured after the first {self.init}; lower init")
 

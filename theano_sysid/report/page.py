@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..data.files import PathLike, atomic_path
-from ..identify.model import ExtrapolationWarning, Model
+from ..model.model import ExtrapolationWarning, Model
 from . import plots
 from .drawing import MOST_POINTS
 from .evaluation import DIAGNOSED_SAMPLES, LEVEL, Evaluation

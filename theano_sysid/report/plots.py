@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..identify.conversion import LinearModel
-from ..identify.model import Model
+from ..model.conversion import LinearModel
+from ..model.model import Model
 from .correlation import Correlation
 from .drawing import (
     BLUE,

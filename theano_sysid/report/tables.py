@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..identify.model import Model
+from ..model.model import Model
 from .evaluation import Evaluation
 
 Rows = Sequence[Sequence[str]]

@@ -274,3 +274,25 @@ def restore_denormals(_: Any, mode: Any) -> Any:
             _control_register(builder, "ldmxcsr", cgutils.alloca_once_value(builder, arguments[0]))
 
     return types.none(types.int32), emit
+
+
+@intrinsic
+def call(_: Any, address: Any, words: Any) -> Any:
+    """Call a C function that takes pointers and integers, all given as 64-bit words."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values = [builder.extract_value(arguments[1], i) for i in range(len(words))]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
+
+    return types.void(address, words), generate
+
+
+@intrinsic
+def pointer_to(_: Any, array: Any) -> Any:
+    """The first element of a contiguous array, for the tile operations."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), emit

@@ -1,0 +1,1 @@
+"""The paper's network: its training, its pretraining, and its family."""

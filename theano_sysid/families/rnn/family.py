@@ -1,0 +1,138 @@
+"""The paper's network as a family. RMSprop trains it, so it is judged on samples set aside."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...compiler.cpu.sensitivities import Simulator
+from ...compiler.layout import FlatWeights
+from ...data.dataset import Dataset
+from ...graphs.architecture import Network
+from ...graphs.losses import prediction_loop
+from ...graphs.rnn import Rnn
+from ...optimise.objective import Objective
+from ...optimise.samples import Samples, is_settled, lengths_of, rows_of, warm_up
+from ...optimise.windows import Trial as HeldOut
+from ..family import BLOCKS_A_FOLD, FOLDS, Family, Finished, Folds, Round, Trial
+from .settings import RnnSettings, Run
+from .training import train_rnns
+
+_FIRST_HELD_BLOCK = FOLDS * BLOCKS_A_FOLD * 4 // 5 + 1
+_CHECKS, _CHECKED_WINDOWS, _CHECKED_STEPS = 40, 8, 4000
+# Multiply-adds a second in single precision, on a modest core.
+_RATE = 2e10
+
+
+class RnnCandidate(NamedTuple):
+    run: Run
+    settings: RnnSettings
+    network: Network | None = None
+
+
+class RnnFamily(Family[RnnCandidate]):
+    method = "rnn"
+    most_states = 256
+
+    @classmethod
+    def rounds(cls, values: int, alone: bool) -> list[Round]:
+        return [Round(min(3 + values / 500, 40) if alone else min(1 + values / 5000, 10), 1)]
+
+    def propose(
+        self, number: int, seconds: float, leaders: Sequence[RnnCandidate]
+    ) -> list[RnnCandidate]:
+        """With and without pretraining."""
+        lengths = np.diff(self.problem.samples.bounds)
+        # Windows must fit the records that hold most samples, since a record's first only warms up.
+        typical = lengths @ lengths // lengths.sum()
+        settings = RnnSettings(
+            state=self.problem.known.order or (32 if seconds > 10 else 16),
+            batch=32,
+            rate=2e-3,
+            window=int(np.clip(typical // 5, 1, RnnSettings.window)),
+            pretrain_horizon=int(np.clip(typical // 10, 1, RnnSettings.pretrain_horizon)),
+        )
+        return [RnnCandidate(Run(self.problem.seed, form), settings) for form in ("causal", "none")]
+
+    def seconds(self, candidate: RnnCandidate, samples: int) -> float:
+        settings = candidate.settings
+        return (
+            settings.batch * RnnSettings.window * 6 * settings.state * (settings.state + 8) / _RATE
+        )
+
+    def train(self, candidate: RnnCandidate, folds: Folds, seconds: float) -> Trial[RnnCandidate]:
+        problem, samples = self.problem, self.problem.samples
+        windows, judged = folds.windows, samples
+        if problem.validation is None:
+            cut = rows_of(windows)[np.argmax(folds.blocks >= _FIRST_HELD_BLOCK)]
+            held = np.maximum(windows, cut - warm_up(lengths_of(windows))[:, None])[
+                windows[:, 1] > cut
+            ]
+            held[:, 0] = np.maximum(held[:, 0], windows[windows[:, 1] > cut, 0])
+            windows = np.minimum(windows, cut)[windows[:, 0] < cut]
+        else:
+            judged, held = problem.validation.samples, problem.validation.folds.windows
+        updates = max(int(seconds / self.seconds(candidate, 0)), _CHECKS)
+        settings = replace(
+            candidate.settings,
+            updates=updates,
+            validate_every=updates // _CHECKS,
+            pretrain_updates=updates // 6,
+            # Short forecasts are what is judged where there is a horizon, so feeding lasts longer.
+            k=updates / (10 if problem.horizon else 15),
+        )
+        (trained,) = train_rnns(
+            Dataset(*samples.cut(windows)), self._checks(judged, held), settings, [candidate.run],
+            problem.device, practical=True, stop=problem.stop,
+        )  # fmt: skip
+        network = Network(
+            Rnn(samples.u.shape[1], samples.y.shape[1], settings.state), trained.weights
+        )
+        errors = np.full(judged.y.shape, np.nan)
+        errors[rows_of(held)] = self._errors(network, judged, held)
+        if problem.validation is None:
+            errors[:cut] = np.nan
+        errors = errors[rows_of(folds.windows if problem.validation is None else held)]
+        fitted = np.nanmean(self._errors(network, samples, windows) ** 2, axis=0)
+        return Trial(
+            candidate._replace(network=network),
+            errors,
+            fitted,
+            np.inf,
+            0,
+            tuple(trained.validation_curve),
+        )
+
+    def finish(self, members: Sequence[RnnCandidate]) -> Finished:
+        run, settings, network = members[0]
+        assert network is not None
+        pretrained = "with" if run.pretraining == "causal" else "without"
+        description = f"a tanh network of {settings.state} states, {pretrained} pretraining"
+        inputs = network.architecture.inputs
+        delays, ignored = (0,) * inputs, np.zeros((0, inputs))
+        return Finished(network, [], delays, ignored, description, settings.state, "stable")
+
+    def _errors(self, network: Network, samples: Samples, windows: np.ndarray) -> np.ndarray:
+        """For each sample of the windows, in the free run or in the forecast from it."""
+        horizon = self.problem.horizon
+        objective = Objective.of_use(samples, windows, horizon)
+        model = Simulator(prediction_loop(network.architecture, "float64"))
+        w = FlatWeights(network.architecture.shapes).pack(network.weights)
+        y_hat = model.outputs(w, objective.runs, np.zeros((len(windows), 0)))
+        return np.where(
+            is_settled(windows)[:, None], objective.errors_at(horizon or 1, y_hat), np.nan
+        )
+
+    def _checks(self, samples: Samples, windows: np.ndarray) -> HeldOut:
+        """Runs that pick the best weights during training; with a horizon, fed and free in turn."""
+        windows = windows[np.argsort(-lengths_of(windows), kind="stable")[:_CHECKED_WINDOWS]]
+        rows = windows[:, :1] + np.arange(min(lengths_of(windows).max(), _CHECKED_STEPS))
+        inside = rows < windows[:, 1:]
+        y = np.where(inside[..., None], samples.y[rows * inside], np.nan)
+        age = rows - windows[:, :1] - warm_up(lengths_of(windows))[:, None]
+        horizon = self.problem.horizon
+        free = ((age >= 0) & (age // horizon % 2 == 0 if horizon else True))[..., None]
+        return HeldOut(
+            samples.u[rows * inside], np.where(free, np.nan, y), np.where(free, y, np.nan)
+        )

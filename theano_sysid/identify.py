@@ -1,0 +1,258 @@
+"""From a dataset to a model."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import __version__
+from .compiler.backends import require
+from .data.dataset import Dataset
+from .data.whitening import Whitening
+from .families import FAMILIES
+from .families.family import Finished, Known
+from .model.intervals import Coverage, ErrorTable, Replicates
+from .model.model import Model, channel_order, check_sample_time, whole_number
+from .model.summary import Summary
+from .optimise.networks import delayed
+from .optimise.samples import Samples
+from .select import evidence
+from .select.comparison import estimate
+from .select.inputs import MAX_DELAY
+from .select.problem import Posed, pose
+from .select.readings import screen
+from .select.search import Outcome, Search, finish
+from .select.watch import Watch
+
+_LEAST_SAMPLES, _LEAST_LENGTH = 30, 10
+# The work of a network's step grows with about the cube of the number of outputs.
+_MOST_NETWORK_OUTPUTS = 12
+_MEASURED_SAMPLES = 50_000
+
+
+class PoorFitWarning(UserWarning):
+    """A model is hardly better than predicting the mean."""
+
+
+def fit(
+    data: Dataset,
+    method: str = "auto",
+    order: int | None = None,
+    seed: int = 0,
+    *,
+    horizon: int | None = None,
+    validation: Dataset | None = None,
+    at_rest: bool | None = None,
+    delay: int | Sequence[int] | None = None,
+    feedthrough: bool | None = None,
+    stable: bool | None = None,
+    time_limit: float | None = None,
+    device: str = "cpu",
+    progress: bool = True,
+) -> Model:
+    """Identify a model, chosen and scored by cross-validation.
+
+    Parameters
+    ----------
+    data
+        From `Dataset` or `read`.
+    method
+        "n4sid-em" (linear), "rnn" (the paper's network), "residual" (linear plus a network), or
+        "auto" for whichever does best on held-out data.
+    order
+        The number of states; by default it is chosen.
+    seed
+        The same seed gives the same model on one machine, unless the fit is cut short.
+    horizon
+        Train and judge by forecasts of this many samples: for a plant on which a long free run
+        means little.
+    validation
+        Records that choose and score the model in place of cross-validation, and never train it.
+    at_rest
+        Whether each experiment begins in the equilibrium of its first input.
+    delay
+        The dead time in samples: one for all inputs, or one for each.
+    feedthrough
+        Whether an input acts on an output within the same sample.
+    stable
+        True keeps every pole inside the unit circle; False says that the plant is unstable.
+    time_limit
+        Seconds within which the fit returns the best model so far, as it does on Ctrl-C.
+    device
+        "cuda" trains the paper's network on an NVIDIA GPU.
+    progress
+        Show a progress bar, and print the summary at the end, both on standard error.
+
+    Where `at_rest`, `delay`, `feedthrough` or `stable` is None, the data decide.
+    """
+    _check_data(data, method)
+    facts = {"at_rest": at_rest, "feedthrough": feedthrough, "stable": stable}
+    known = _checked_known(data, method, order, horizon, delay, facts)
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"unknown device {device!r}; choose from cpu, cuda")
+    require(device)
+    seed, validation = whole_number(seed, "seed", 0), _checked_validation(validation, data)
+    watch = Watch(time_limit, progress)
+    model = watch.supervise(lambda: _identify(data, validation, method, known, seed, device, watch))
+    if progress:
+        print(model.summary, file=sys.stderr)
+    else:
+        for verdict in model.summary.verdicts:
+            warnings.warn(verdict, PoorFitWarning, stacklevel=2)
+    return model
+
+
+def _check_data(data: Any, method: Any) -> None:
+    if not isinstance(data, Dataset):
+        raise ValueError(f"fit takes a Dataset(u, y) or what read gives, not {type(data).__name__}")
+    if not isinstance(method, str) or method not in ("auto", *FAMILIES):
+        raise ValueError(f"unknown method {method!r}; choose from auto, {', '.join(FAMILIES)}")
+    if method == "residual" and data.outputs > _MOST_NETWORK_OUTPUTS:
+        limit = f"the limit of {_MOST_NETWORK_OUTPUTS} for residual"
+        raise ValueError(f"{data.outputs} outputs are past {limit}")
+    longest = max(map(len, data.y))
+    if longest < _LEAST_LENGTH or data.samples < _LEAST_SAMPLES:
+        raise ValueError(
+            f"{data.samples} samples, {longest} in the longest experiment, are too few: a fit "
+            f"needs at least {_LEAST_SAMPLES} samples, and {_LEAST_LENGTH} in one experiment"
+        )
+
+
+def _checked_known(
+    data: Dataset, method: str, order: Any, horizon: Any, delay: Any, facts: dict[str, Any]
+) -> Known:
+    most = min(kind.most_states for name, kind in FAMILIES.items() if method in ("auto", name))
+    if order is not None and (order := whole_number(order, "order", 1)) > most:
+        raise ValueError(f"order {order} is past the limit of {most} for {method}")
+    if horizon is not None:
+        horizon = whole_number(horizon, "horizon", 1)
+    for name, value in facts.items():
+        if value is not None and not isinstance(value, bool | np.bool_):
+            raise ValueError(f"{name} must be True, False or None, not {value!r}")
+    if delay is not None:
+        delays = [delay] * data.inputs if np.ndim(delay) == 0 else list(delay)
+        if len(delays) != data.inputs:
+            raise ValueError(f"delay has {len(delays)} values, but there are {data.inputs} inputs")
+        delay = tuple(whole_number(each, "delay, in samples,", 0) for each in delays)
+        if sum(delay) > MAX_DELAY:
+            raise ValueError(
+                f"delays of {sum(delay)} samples in all are past the limit of {MAX_DELAY}"
+            )
+        if max(delay, default=0) >= max(map(len, data.y)) - 1:
+            raise ValueError(f"a delay of {max(delay)} samples outlasts the longest experiment")
+    if method == "rnn" and (any(delay or ()) or facts["feedthrough"] or facts["stable"] is False):
+        raise ValueError(
+            "the paper's network has no dead time, feedthrough or unstable pole; use another method"
+        )
+    said = {name: None if value is None else bool(value) for name, value in facts.items()}
+    return Known(order, horizon, delay=delay, **said)
+
+
+def _checked_validation(validation: Any, data: Dataset) -> Dataset | None:
+    if validation is None:
+        return None
+    if not isinstance(validation, Dataset):
+        raise ValueError(f"validation must be a Dataset, not {type(validation).__name__}")
+    check_sample_time(validation.dt, data.dt)
+    inputs = channel_order(validation.input_names, data.input_names, "inputs")
+    outputs = channel_order(validation.output_names, data.output_names, "outputs")
+    u, y = [u[:, inputs] for u in validation.u], [y[:, outputs] for y in validation.y]
+    if max(np.isfinite(record).any(axis=1).sum() for record in y) < _LEAST_LENGTH:
+        raise ValueError(
+            f"validation needs at least {_LEAST_LENGTH} measured samples in one experiment"
+        )
+    return data.with_records(u, y)
+
+
+def _identify(
+    data: Dataset, validation: Dataset | None, method: str, known: Known, seed: int, device: str,
+    watch: Watch,
+) -> Model:  # fmt: skip
+    data, set_aside = screen(data)
+    whitening = Whitening.of(data)
+    held = None if validation is None else _whitened(screen(validation).data, whitening)
+    posed = pose(
+        _whitened(data, whitening), held, known, data.input_names, seed, device, watch.stop
+    )
+    first, *others = FAMILIES.values()
+    if method == "auto":
+        others = others * (data.outputs <= _MOST_NETWORK_OUTPUTS)
+    else:
+        others = [family for family in others if family.method == method]
+    outcome = Search(posed.problem, posed.information, watch).run(
+        [first, *others], None if method == "auto" else method
+    )
+    watch.phase("observer and intervals", 1.0)
+    outcome, finished = finish(outcome)
+    winner = outcome.winner
+
+    samples = (held or posed.problem.measured).delayed(finished.delays)
+    windows = posed.information.windows(_MEASURED_SAMPLES)
+    if posed.problem.validation:
+        windows = posed.problem.validation.folds.windows
+    optimism = 1.0 if held else winner.mean.mean_squares / winner.mean.trial.fitted
+    errors = ErrorTable.measure(finished.network, *samples.cut(windows), optimism)
+    network = delayed(finished.network, finished.delays)
+    replicates = Replicates.of(
+        network, [delayed(each, finished.delays) for each in finished.replicates]
+    )
+    coverage = Coverage.of(posed.problem.samples, finished.ignored, max(finished.delays, default=0))
+    inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
+    summary = _summarise(
+        data, method, posed, outcome, finished, whitening, set_aside, watch.stopped
+    )
+    return Model(
+        network, whitening, data.input_names, data.output_names, data.dt,
+        np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors, summary, replicates, coverage,
+    )  # fmt: skip
+
+
+def _whitened(data: Dataset, whitening: Whitening) -> Samples:
+    """Each record up to its last measurement: what follows can neither teach nor judge."""
+    measured = [np.flatnonzero(np.isfinite(y).any(axis=1)) for y in data.y]
+    ends = {i: rows[-1] + 1 for i, rows in enumerate(measured) if len(rows)}
+    u = [whitening.inputs(data.u[i][:end]) for i, end in ends.items()]
+    return Samples.of(u, [whitening.outputs(data.y[i][:end]) for i, end in ends.items()])
+
+
+def _summarise(
+    data: Dataset, method: str, posed: Posed, outcome: Outcome, finished: Finished,
+    whitening: Whitening, set_aside: list[str], stopped: bool,
+) -> Summary:  # fmt: skip
+    problem, winner, linear = posed.problem, outcome.winner, outcome.results[0]
+    rivals = [each for result in outcome.results for each in (result.mean, *result.last)]
+    rmse, standard_error = estimate(winner.mean, rivals)
+    judged = (problem.validation or problem).samples.y
+    stopped |= outcome.hurried
+    return Summary(
+        method=winner.family.method,
+        asked_for=method,
+        description=evidence.description(finished),
+        reason=evidence.reason(outcome, method),
+        order=finished.order,
+        kind=finished.kind,
+        horizon=problem.horizon,
+        outputs=list(data.output_names),
+        held_out_rmse=(rmse * whitening.y_scale).tolist(),
+        mean_rmse=(
+            np.sqrt(np.nansum(judged**2, axis=0) / np.isfinite(judged).sum(axis=0))
+            * whitening.y_scale
+        ).tolist(),
+        candidates={
+            name: float(np.exp((winner.mean.loss + gap) / 2))
+            for name, gap in outcome.losses.items()
+        },
+        curve=[float(loss) for loss in winner.mean.trial.curve],
+        singular_values=evidence.singular_values(linear).tolist(),
+        order_scores=[[n, loss] for n, loss in evidence.order_scores(linear).items()],
+        notes=[*set_aside, *evidence.notes(posed, finished, data, whitening.y_scale, stopped)],
+        samples=data.samples,
+        seed=problem.seed,
+        device=problem.device,
+        stopped=stopped,
+        version=__version__,
+        held_out_error=(standard_error * whitening.y_scale).tolist(),
+        delays=list(finished.delays),
+    )

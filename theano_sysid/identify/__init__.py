@@ -1,1 +1,0 @@
-"""From a dataset to a fitted model: the choice of model, its use, and its file."""

@@ -1,0 +1,1 @@
+"""The fitted model: running it, its intervals and its file. Nothing here fits."""

@@ -1,0 +1,279 @@
+"""A fitted model, in the user's units."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..compiler.cpu.runner import CpuRunner
+from ..data.dataset import Dataset, as_signal, check_samples
+from ..data.files import PathLike
+from ..data.whitening import Whitening
+from ..graphs.architecture import Network
+from ..graphs.loop import Loop, Weights
+from ..graphs.losses import prediction_loop
+from ..graphs.units import InUnits
+from ..optimise.scores import UNSCORED, hide_second_half
+from . import storage
+from .conversion import Converted, LinearModel, about_equilibrium
+from .forecast import predict_ahead
+from .intervals import RANGE_MARGIN, Coverage, ErrorTable, Interval, Replicates, ages
+from .metrics import Score, channel_scores
+from .operating_point import linearize, rest_state
+from .stepper import Stepper
+from .summary import Summary
+
+_DT_TOLERANCE = 0.01
+
+
+class ExtrapolationWarning(UserWarning):
+    """An input lies outside the range that the model was trained on."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Made by `fit` or `load`. Arrays are time first, and NaN in `y` means not measured.
+
+    A model with no input takes None for `u` beside a `y`, and a number of samples in `simulate`.
+
+    Attributes
+    ----------
+    input_range : ndarray, shape (2, inputs)
+        The least and greatest training inputs.
+    summary : Summary
+        How it was fitted, and its held-out score; print it.
+    """
+
+    network: Network
+    whitening: Whitening
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    dt: float | None
+    input_range: np.ndarray
+    errors: ErrorTable
+    summary: Summary
+    replicates: Replicates | None = None
+    coverage: Coverage | None = None
+
+    @property
+    def method(self) -> str:
+        return self.summary.method
+
+    @property
+    def order(self) -> int:
+        return self.summary.order
+
+    def __repr__(self) -> str:
+        channels = f"{', '.join(self.input_names) or 'no input'} -> {', '.join(self.output_names)}"
+        return f"Model({self.method}: {self.summary.description}; {channels}, dt={self.dt})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Compiled code does not travel to a worker process; it is loaded again there.
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def graph(self) -> tuple[Loop, Weights]:
+        """The model's `scan`, in the user's units and float64, and the values of its weights."""
+        whitened = self.network.architecture
+        loop = prediction_loop(InUnits(whitened.inputs, whitened.outputs, whitened), "float64")
+        return loop, self.network.weights | self.whitening._asdict()
+
+    @cached_property
+    def runner(self) -> CpuRunner:
+        """The compiled `graph`."""
+        return CpuRunner(*self.graph)
+
+    def simulate(self, u: Any, y_init: Any = None, *, at_rest: bool = False) -> np.ndarray:
+        """A free run, shaped (len(u), outputs).
+
+        `y_init`, the outputs beside the first inputs, sets the state: those rows are predicted
+        one step ahead. With `at_rest` the run starts in the equilibrium of the first input, and
+        with neither from the mean state of the training data.
+        """
+        u, y = self._free_run(u, y_init)
+        return predict_ahead(self.runner, u, y, 1, self._first_state(u, at_rest))
+
+    def predict(self, u: Any, y: Any, horizon: int = 1) -> np.ndarray:
+        """Predictions shaped (len(u), outputs); row t uses `y` up to t − horizon."""
+        return predict_ahead(self.runner, *self._record(u, y), whole_number(horizon, "horizon", 1))
+
+    def simulate_interval(
+        self, u: Any, y_init: Any = None, level: float = 0.95, *, at_rest: bool = False
+    ) -> Interval:
+        """Bounds around `simulate` that hold a measurement with probability `level`."""
+        u, y = self._free_run(u, y_init)
+        return self._interval(u, y, 1, level, self._first_state(u, at_rest))
+
+    def predict_interval(self, u: Any, y: Any, horizon: int = 1, level: float = 0.95) -> Interval:
+        """Bounds around `predict` that hold a measurement with probability `level`."""
+        return self._interval(*self._record(u, y), whole_number(horizon, "horizon", 1), level)
+
+    def stepper(self) -> Stepper:
+        """A runner for one sample at a time: ``step(u, y)`` corrects, ``step(u)`` runs free."""
+        names = self.input_names, self.output_names
+        return Stepper(self.runner, names, self._trusted_inputs, self._check_range)
+
+    def score(
+        self, data: Dataset, init: int = UNSCORED, horizon: int | Literal["free"] | None = None
+    ) -> dict[str, Score]:
+        """Scores for each output, by name; the first `init` samples of a record set the state.
+
+        RMSE and fit are those of the prediction `horizon` samples ahead, or of the "free" run.
+        By default they are those that the model was judged by.
+        """
+        horizon = (self.summary.horizon or "free") if horizon is None else horizon
+        data, init = self.matching(data), whole_number(init, "init", 0)
+        if all(len(y) <= init for y in data.y):
+            raise ValueError(f"no sample is left to score after the first {init}; lower init")
+        records = list(zip(data.u, data.y, strict=True))
+        predicted = [
+            self.simulate(u, y[:init]) if horizon == "free" else self.predict(u, y, horizon)
+            for u, y in records
+        ]
+        halves = [predict_ahead(self.runner, u, hide_second_half(y), 1) for u, y in records]
+        scores = channel_scores(data.y, predicted, halves, init, self.whitening.y_scale)
+        return dict(zip(self.output_names, scores, strict=True))
+
+    def matching(self, data: Dataset) -> Dataset:
+        """`data` with its channels in the model's order; refused if it does not suit the model."""
+        if not isinstance(data, Dataset):
+            raise ValueError(f"expected a Dataset, not {type(data).__name__}")
+        self.check_sample_time(data.dt)
+        inputs = channel_order(data.input_names, self.input_names, "inputs")
+        outputs = channel_order(data.output_names, self.output_names, "outputs")
+        u, y = [u[:, inputs] for u in data.u], [y[:, outputs] for y in data.y]
+        return Dataset(u, y, self.dt or data.dt, self.input_names, self.output_names)
+
+    def check_sample_time(self, dt: float | None) -> None:
+        """Refuse data that were sampled at another rate than the model's."""
+        check_sample_time(dt, self.dt)
+
+    @property
+    def linear(self) -> LinearModel:
+        """The matrices and offsets of a linear model."""
+        if self.method != "n4sid-em":
+            raise ValueError(f"a {self.method} model is not linear; call linearize first")
+        matrices = about_equilibrium(self.network.weights, self.whitening)
+        return LinearModel._make([*matrices, self.dt, self.input_names, self.output_names])
+
+    def linearize(self, u: Any = None, y: Any = None, *, state: Any = None) -> LinearModel:
+        """The state-space model of small deviations from an operating point.
+
+        That is the equilibrium of the constant input `u`; with `y`, the equilibrium nearest to
+        those outputs, which may be unstable; with neither, the one nearest to the mean input.
+        With a stepper's `state` and `u` it is that very point, at rest or not.
+        """
+        return linearize(self, u, y, state)
+
+    def to_scipy(self) -> Converted:
+        """A linear model as (`scipy.signal.StateSpace`, input offset, output offset)."""
+        return self.linear.to_scipy()
+
+    def to_control(self) -> Converted:
+        """A linear model as (`control.StateSpace`, input offset, output offset)."""
+        return self.linear.to_control()
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one HDF5 file, atomically."""
+        storage.save({field.name: getattr(self, field.name) for field in fields(self)}, path)
+
+    def _first_state(self, u: np.ndarray, at_rest: bool) -> np.ndarray | None:
+        return rest_state(self, u[0]) if at_rest and len(u) else None
+
+    def _interval(
+        self, u: np.ndarray, y: np.ndarray, horizon: int, level: float,
+        state: np.ndarray | None = None,
+    ) -> Interval:  # fmt: skip
+        centre, scale = predict_ahead(self.runner, u, y, horizon, state), self.whitening.y_scale
+        growth = 0.0 if self.summary.kind == "stable" else 1.0
+        noise = self.errors.half_widths(ages(y, horizon), level, growth)
+        u, y, variance = self.whitening.inputs(u), self.whitening.outputs(y), np.zeros(y.shape)
+        if self.replicates:
+            variance += self.replicates.variances(
+                self.network, lambda runner: predict_ahead(runner, u, y, horizon, state)
+            )
+        if self.coverage:
+            variance += self.coverage.variances(u)
+        width = np.hypot(noise, ndtri((1 + level) / 2) * np.sqrt(variance)) * scale
+        return Interval(centre - width, centre + width)
+
+    def _record(self, u: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        y = as_signal(y, "y", self.output_names, missing=True)
+        u = self._inputs(len(y) if u is None and not self.input_names else u)
+        if len(u) != len(y):
+            raise ValueError(
+                f"u has {len(u)} samples but y has {len(y)}; fill y with NaN where it was not "
+                "measured, or pass it to simulate as y_init"
+            )
+        return u, y
+
+    def _free_run(self, u: Any, y_init: Any) -> tuple[np.ndarray, np.ndarray]:
+        u = self._inputs(u)
+        y = np.full((len(u), len(self.output_names)), np.nan)
+        if y_init is not None and np.size(y_init):
+            start = as_signal(y_init, "y_init", self.output_names, missing=True)
+            if len(start) > len(u):
+                raise ValueError(f"y_init has {len(start)} samples, more than the {len(u)} of u")
+            y[: len(start)] = start
+        return u, y
+
+    def _inputs(self, u: Any) -> np.ndarray:
+        if not self.input_names and np.ndim(u) == 0:
+            samples = whole_number(u, "with no input, u is the number of samples, and", 0)
+            check_samples(samples, "the run")
+            return np.empty((samples, 0))
+        u = as_signal(u, "u", self.input_names)
+        self._check_range(u)
+        return u
+
+    @cached_property
+    def _trusted_inputs(self) -> np.ndarray:
+        return self.input_range + RANGE_MARGIN * np.ptp(self.input_range, axis=0) * [[-1], [1]]
+
+    def _check_range(self, u: np.ndarray) -> None:
+        low, high = self._trusted_inputs
+        for channel in np.flatnonzero(((u < low) | (u > high)).any(axis=0)):
+            least, most = self.input_range[:, channel]
+            warnings.warn(
+                f"input {self.input_names[channel]!r} leaves the range that the model was trained "
+                f"on, {least:.4g} to {most:.4g}; the model extrapolates there",
+                ExtrapolationWarning,
+                stacklevel=5,
+            )
+
+
+def load(path: PathLike) -> Model:
+    """Open a file that `Model.save` wrote, on any device."""
+    return Model(**storage.load(path))
+
+
+def check_sample_time(given: float | None, wanted: float | None) -> None:
+    if given and wanted and abs(given / wanted - 1) > _DT_TOLERANCE:
+        raise ValueError(
+            f"the data are sampled every {given:g} s, but the model steps every {wanted:g} s; "
+            "resample them"
+        )
+
+
+def whole_number(value: Any, what: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def channel_order(given: tuple[str, ...], wanted: tuple[str, ...], side: str) -> list[int]:
+    """By name if all are there; else by position, unless that would mix channels up."""
+    if set(wanted) <= set(given):
+        return [given.index(name) for name in wanted]
+    misplaced = any(name in given and given.index(name) != i for i, name in enumerate(wanted))
+    if misplaced or len(given) != len(wanted):
+        raise ValueError(
+            f"the data have {side} [{', '.join(given)}], but the model has [{', '.join(wanted)}]"
+        )
+    return list(range(len(wanted)))

@@ -1,0 +1,1 @@
+"""Windows, losses, Levenberg–Marquardt and the observer. Knows no model family."""

@@ -1,0 +1,203 @@
+"""The observer: gains that find a model's state from measurements, starting from zero."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..compiler.cpu.sensitivities import Sensitivities, Simulator
+from ..compiler.layout import FlatWeights
+from ..graphs.architecture import Network
+from ..graphs.losses import prediction_loop
+from ..linear.gains import steady_gain
+from ..linear.statespace import NOISE_FLOOR
+from .gaps import with_best_skip
+from .marquardt import minimise
+from .networks import blank, padded, resized, sizes
+from .noise import ROUNDING, Noise, correlation_length
+from .objective import Objective
+from .posterior import Parameters, Point, Posterior
+from .samples import Samples, ages_in, lengths_of, rows_of, warm_up
+
+_GAINS = ("K", "K_start", "K_h", "W_e")
+# The Kalman filter has settled after so many measurements; many outputs need fewer.
+_SETTLED, _MOST_RAMPS = 100, 400
+# A learned starting gain is piecewise linear, with corners after so many measurements.
+_KNOTS = np.array([1, 2, 5, 12, 30, 100])
+# Process noise, relative to the output's own, that may stand for what a model gets wrong.
+_PROCESS_NOISES = 0.0, *np.logspace(-6, 2, 5)
+# The observer is tried on windows that start anywhere, with a forecast after each of these ages.
+_AGES, _FORECAST, _WINDOWS, _COLD_SAMPLES = (8, 20, 50, 120), 80, (12, 64), 12_000
+# Runs of so many correlation lengths of the output show what a wrong slow state does.
+_MEMORIES = 5
+# The first state is taken to vary so many times as much as those seen in training.
+_FIRST_VARIANCE = 2.0
+_TUNING_STEPS = 20
+_STEADY_SHARES = 1.0, 0.5, 0.2, 0.07, 0.0
+
+
+def with_disturbance(network: Network, noise: Noise) -> Network:
+    """Append states that forecast the errors of a free run, from their autoregression."""
+    first, hidden = sizes(network)
+    longer = resized(network, first + noise.parameters, hidden)
+    w = longer.weights
+    for output, taps in enumerate(noise.taps):
+        if len(weights := -np.trim_zeros(taps[1:], "b")):
+            # A disturbance may last, but must not grow.
+            radius = np.abs(np.roots(np.r_[1, -weights])).max()
+            weights *= min((1 - 1e-6) / radius, 1) ** np.arange(1, len(weights) + 1)
+            states = first + np.arange(len(weights))
+            w["A"][states, first] = w["K"][states, output] = weights
+            w["A"][states[:-1], states[1:]] = w["C"][output, first] = 1
+            first += len(weights)
+    return longer
+
+
+def with_observer(
+    network: Network, variances: np.ndarray, samples: Samples, windows: np.ndarray,
+    x0: np.ndarray, horizon: int | None, stop: Callable[[], bool],
+) -> tuple[Network, float]:  # fmt: skip
+    """Give a predictor, whose errors have these `variances`, a high gain for its first samples.
+
+    That is the Kalman filter of its linearisations, along `windows` from the states `x0`.
+    Where there are units, the gains are then trained on windows that start anywhere. Also returns
+    the log mean square error of the long runs, or the forecasts, that follow such starts.
+    """
+    order, hidden = sizes(network)
+    jacobians, basis = _linearised(network, samples, windows, x0)
+    y, longest = samples.cut(windows)[1], lengths_of(windows).max()
+    memory = correlation_length(y[lengths_of(windows).argmax()]).max()
+    run = int(np.clip(_MEMORIES * memory, _FORECAST, max(longest // 2, _FORECAST)))
+    short = _cold_starts(samples, windows, horizon or _FORECAST)
+    long = short if horizon else _cold_starts(samples, windows, run)
+    R = np.diag(np.maximum(variances, NOISE_FLOOR))
+    steps = min(_SETTLED, _MOST_RAMPS // len(R) + 1)
+    knots = _KNOTS if hidden else np.arange(1, steps + 1)
+    F, H = np.split(jacobians, [order], axis=1)
+
+    def kalman(process_noise: float) -> Network:
+        Q = process_noise * R.diagonal().mean() * np.eye(order)
+        gains = _starting_gains(F, H, Q, R, steps)
+        steady = steady_gain(F.mean(axis=0), H.mean(axis=0), Q, R, y)
+        return padded(_with_gains(network, basis @ gains, basis @ steady, knots))
+
+    options = [kalman(size) for size in _PROCESS_NOISES]
+    losses = np.array([_losses(option, long, order).mean() for option in options])
+    # Of those that do equally well here, the one that listens most best bears new conditions.
+    best = options[np.flatnonzero(losses <= losses.min() + 0.005)[-1]]
+    if hidden:
+        tuned = _tuned(best, order, hidden, short, stop)
+        best = tuned if _losses(tuned, long, order).mean() < losses.min() else best
+    rows = slice(*windows[lengths_of(windows).argmax()])
+    best = _bearing_gaps(best, samples.u[rows], samples.y[rows], may_lower=horizon is None)
+    return resized(best, order, hidden), _losses(best, long, order)[1:][-3:].mean()
+
+
+def _linearised(
+    network: Network, samples: Samples, windows: np.ndarray, x0: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The predictor's d(next state, ŷ) / d state at some points, in a white basis; and that."""
+    order, large = sizes(network)[0], padded(network)
+    w, rows = FlatWeights(large.architecture.shapes).pack(large.weights), rows_of(windows)
+    model = Sensitivities(prediction_loop(large.architecture, "float64"), w, rows[:0], order)
+    cuts = np.arange(len(rows)) % (len(rows) // 1000 + 1) == 0
+    objective = Objective.of(samples, windows, True, cuts=cuts)
+    x = model.entries(w, objective.runs, np.pad(x0, [(0, 0), (0, order - x0.shape[1])]))
+    x = np.nan_to_num(x).clip(-1e3, 1e3)
+    moments = x.T @ x / len(x)
+    basis = np.linalg.cholesky(moments + np.diag(1e-4 * moments.diagonal() + NOISE_FLOOR))
+    some = np.linspace(0, len(x) - 1, max(_WINDOWS) if sizes(network)[1] else 1).astype(int)
+    J = model.step(w, x[some], objective.runs.u[objective.segment_points[some]])[1] @ basis
+    J[:, :order] = np.linalg.solve(basis, J[:, :order] - network.weights["K"] @ J[:, order:])
+    return J, basis
+
+
+def _starting_gains(
+    F: np.ndarray, H: np.ndarray, Q: np.ndarray, R: np.ndarray, steps: int
+) -> np.ndarray:
+    """The Kalman gains for Jacobians drawn at random from these, which asks for more caution."""
+    P, gains = _FIRST_VARIANCE * np.eye(len(Q)), []
+    for _ in range(steps):
+        shared = P @ H.transpose(0, 2, 1)
+        K = np.linalg.solve((H @ shared).mean(axis=0) + R, (F @ shared).mean(axis=0).T).T
+        closed = F - K @ H
+        P = (closed @ P @ closed.transpose(0, 2, 1)).mean(axis=0) + K @ R @ K.T + Q
+        P *= min(1, 1e3 * len(P) / P.trace())  # What no gain can find must not overflow.
+        gains.append(K)
+    return np.array(gains)
+
+
+def _with_gains(
+    network: Network, gains: np.ndarray, steady: np.ndarray, knots: np.ndarray
+) -> Network:
+    """Add gains to the network's own. A knot at every count gives exactly `gains`."""
+    steps, order, outputs = gains.shape
+    ramps = np.maximum(1 - np.arange(steps)[:, None] / knots, 0)
+    slopes = np.linalg.lstsq(ramps, (gains - steady).reshape(steps, -1), rcond=None)[0]
+    architecture, empty = blank(network.architecture.inputs, outputs, *sizes(network), knots)
+    weights = network.weights | {name: empty[name] for name in ("fade", "spread")}
+    weights["K_start"] = slopes.reshape(-1, order, outputs).transpose(1, 0, 2).reshape(order, -1)
+    return Network(architecture, weights | {"K": weights["K"] + steady})
+
+
+def _cold_starts(samples: Samples, windows: np.ndarray, forecast: int) -> Objective:
+    """Windows that start anywhere, with a class of errors for the forecasts after each age.
+
+    Class 0 holds the one-step predictions, once the state has had time to settle.
+    """
+    longest = lengths_of(windows).max()
+    length = min(max(_AGES) + max(forecast, _FORECAST), max(2 * longest // 3, min(longest, 20)))
+    ends = np.repeat(windows[:, 1], lengths_of(windows))
+    firsts = rows_of(windows)[rows_of(windows) + length <= ends]
+    count = np.clip(_COLD_SAMPLES // length, *_WINDOWS)
+    firsts = np.unique(firsts[np.linspace(0, len(firsts) - 1, count).astype(int)])
+    cold = np.column_stack([firsts, firsts + length])
+    ages = np.unique(np.minimum(_AGES, length // 2))
+    cuts = np.isin(ages_in(cold), ages)
+    objective = Objective.of(samples, cold, True, max(forecast, 2), cuts=cuts)
+    forecasts = 1 + np.searchsorted(ages, objective.ages)
+    one_step = np.where(objective.ages >= min(warm_up(longest), length // 2), 0, -1)
+    return replace(objective, classes=np.where(objective.ahead > 0, forecasts, one_step))
+
+
+def _losses(network: Network, objective: Objective, order: int) -> np.ndarray:
+    """The log mean square error of each class."""
+    w = FlatWeights(network.architecture.shapes).pack(network.weights)
+    model = Simulator(prediction_loop(network.architecture, "float64"))
+    y_hat = model.outputs(w, objective.runs, np.zeros((len(objective.windows), order)))
+    squares = np.where(np.isnan(objective.target), 0, y_hat - objective.target) ** 2
+    classes = objective.classes + 1
+    means = [np.bincount(classes, each)[1:] / np.bincount(classes)[1:] for each in squares.T]
+    return np.nan_to_num(np.log(np.add(means, ROUNDING)).mean(axis=0), nan=1e3, posinf=1e3)
+
+
+def _tuned(
+    network: Network, order: int, hidden: int, objective: Objective, stop: Callable[[], bool]
+) -> Network:
+    flat, small = FlatWeights(network.architecture.shapes), resized(network, order, hidden)
+    if not small.weights["W_e"].any():
+        small.weights["W_e"][:] = np.random.default_rng(0).normal(size=small.weights["W_e"].shape)
+    marks = {name: np.full(w.shape, name in _GAINS) for name, w in small.weights.items()}
+    free = np.flatnonzero(flat.pack(padded(Network(small.architecture, marks)).weights))
+    w = flat.pack(padded(small).weights)
+    spread = 1 + np.abs(w[free])
+    parameters = Parameters(network.architecture, order, free, w[free], spread**-2, "zero")
+    start = Point(w, np.zeros((len(objective.windows), order)))
+    point, _ = minimise(Posterior(parameters, objective, w), start, _TUNING_STEPS, stop)
+    return Network(network.architecture, flat.unpack(point.w))
+
+
+def _bearing_gaps(network: Network, u: np.ndarray, y: np.ndarray, may_lower: bool) -> Network:
+    """With the best `skip`, and if none is safe, with less steady gain.
+
+    A plant that is judged by forecasts may be unstable, and then needs all of its gain.
+    """
+    w = network.weights
+    for share in _STEADY_SHARES:
+        K_start = w["K_start"].copy()
+        K_start[:, -y.shape[1] :] += (1 - share) * w["K"]
+        lowered = w | {"K": share * w["K"], "K_h": share * w["K_h"], "K_start": K_start}
+        option, is_safe = with_best_skip(Network(network.architecture, lowered), u, y)
+        if is_safe or not may_lower or not w["K_h"].size:
+            break
+    return option

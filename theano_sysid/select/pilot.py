@@ -1,0 +1,207 @@
+"""What plain regressions show before any model is fitted: feedback, instability and drift."""
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.signal import lfilter
+from scipy.special import chdtri
+
+from ..families.linear_starts import arx_predictor, filtered_states
+from ..linear.arx import RIDGE, affordable_lags, bridged, fit_arx, past
+from ..linear.limits import MAX_ORDER
+from ..linear.statespace import Records, with_ones
+from ..optimise.samples import Samples, warm_up
+
+_FALSE_ALARM = 1e-6
+# A controller's law is taken to need no more lags than this.
+_LAW_LAGS = 4
+# A relation that leaves this share of a signal's own innovation is exact, up to rounding.
+_EXACT = 1e-3
+# A free-run fit is biased by about the share of the input that feedback causes. A smaller share
+# also comes from signals that were not sampled at the same instant.
+_FED_BACK = 0.15
+# Regressions find stray unstable poles, whose modes carry less than this share of the output.
+_STRAY = 0.1
+# Shares of a signal's largest move. A smooth signal goes half as far in half the time.
+_MOVED, _QUIET = 0.2, 0.04
+_LEAST_QUIET = 4
+_DRIFT_DEGREE, _DRIFT_LAGS = 3, 16
+
+
+class UnexcitedLoop(ValueError):
+    """An input is a function of the outputs alone."""
+
+
+def dense_outputs(y: Records) -> list[np.ndarray]:
+    """The outputs that have few gaps, with those bridged."""
+    measured = np.isfinite(np.vstack(y)).mean(axis=0) > 0.7
+    return [bridged(record[:, measured]) for record in y]
+
+
+def _residuals(
+    design: np.ndarray, target: np.ndarray, kept: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    gram = design[kept].T @ design[kept]
+    ridge = RIDGE * len(design) * np.eye(len(gram))
+    return target - design @ np.linalg.solve(gram + ridge, design[kept].T @ target[kept])
+
+
+def has_feedback(u: Records, y: Records, names: tuple[str, ...], may_be_direct: bool) -> bool:
+    """Whether the inputs react to the outputs' disturbances.
+
+    Raises
+    ------
+    UnexcitedLoop
+        If one does nothing else, unless it `may_be_direct`: a plant's own noise-free feedthrough.
+    """
+    y = dense_outputs(y)
+    m, p = u[0].shape[1], y[0].shape[1]
+    lags = min(_LAW_LAGS, affordable_lags(y, 4 * (m + p)))
+    if not m or not p or sum(map(len, y)) < 20 * (m + p):
+        return False
+    long = [i for i, record in enumerate(y) if len(record) > lags]
+    now = np.vstack([u[i][lags:] for i in long])
+    own = np.vstack([with_ones(past(u[i], lags)) for i in long])
+    seen = np.hstack([own, np.vstack([np.hstack([y[i][lags:], past(y[i], lags)]) for i in long])])
+    found = False
+    for channel, name in enumerate(names):
+        alone, law = (_trimmed(design, now[:, channel]) for design in (own, seen))
+        typical = np.median(np.abs(alone))
+        if typical < 1e-5 or np.median(np.abs(law)) > 30 * _EXACT * typical:
+            continue
+        if law.std() > 10 * np.median(np.abs(law)) and law.std() > 30 * _EXACT * typical:
+            # The law holds, but for a few changes of set-point.
+            found = True
+        elif (
+            law.std() < _EXACT * typical
+            and not may_be_direct
+            and not _is_designed(now[:, channel], alone, seen[:, own.shape[1] : own.shape[1] + p])
+        ):
+            raise UnexcitedLoop(
+                f"input {name!r} follows from the outputs alone, as under feedback with a fixed "
+                "set-point, so the data show the controller and not the plant. Record again while "
+                "the set-point moves, or with a test signal added to the input. If there is no "
+                "feedback and the data are free of noise, say feedthrough=True"
+            )
+    return found or _granger(u, y)
+
+
+def _is_designed(u: np.ndarray, innovation: np.ndarray, outputs: np.ndarray) -> bool:
+    """Whether an input is white, which in a loop only proportional control brings about."""
+    proportional = _residuals(with_ones(outputs), u).std() < _EXACT * u.std()
+    return innovation.var() > 0.95 * u.var() and not proportional
+
+
+def _trimmed(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The residuals of a regression on the four fifths of the rows that it fits best."""
+    residuals = _residuals(design, target)
+    for _ in range(5):
+        sizes = np.abs(residuals)
+        residuals = _residuals(design, target, sizes <= np.quantile(sizes, 0.8))
+    return residuals
+
+
+def _granger(u: Records, y: Records) -> bool:
+    """Whether the outputs' innovations predict a share of the later inputs."""
+    arx = fit_arx(u, y)
+    lags, skipped = affordable_lags(y, 4 * (u[0].shape[1] + y[0].shape[1])), len(arx.a)
+    inputs = [record[skipped:] for record in u if len(record) > skipped]
+    pairs = [pair for pair in zip(inputs, arx.errors, strict=True) if len(pair[0]) > lags]
+    if not pairs:
+        return False
+    scale = np.vstack(arx.errors).std(axis=0) + 1e-300
+    now = np.vstack([record[lags:] for record, _ in pairs])
+    own = np.vstack([with_ones(past(record, lags)) for record, _ in pairs])
+    shocks = np.vstack([past(errors / scale, lags) for _, errors in pairs])
+    alone, helped = (
+        _residuals(d, now).var(axis=0) + RIDGE for d in (own, np.hstack([own, shocks]))
+    )
+    significance = len(now) * np.log(alone / helped) / chdtri(shocks.shape[1], _FALSE_ALARM)
+    share = 1 - _residuals(with_ones(shocks), now).var(axis=0) / (now.var(axis=0) + RIDGE)
+    return bool(np.any((significance > 1) & (share > _FED_BACK)))
+
+
+def is_unstable(u: Records, y: Records) -> bool:
+    """Whether ARX finds growth too fast for an integrator: in all the data, and in one half."""
+    y = dense_outputs(y)
+    if not y[0].shape[1] or not u[0].shape[1] or max(map(len, y)) < 60:
+        return False
+    growth = 1 + 3 / min(max(map(len, y)), 2000)
+    first, second = ([np.array_split(s, 2)[k] for s in (*u, *y)] for k in (0, 1))
+    whole, *halves = (
+        _growing_share(part[: len(u)], part[len(u) :], growth) for part in ([*u, *y], first, second)
+    )
+    return min(whole, max(halves)) > _STRAY
+
+
+def _growing_share(u: Records, y: Records, growth: float) -> float:
+    """The variance of an output that is due to the modes of ARX that grow faster than this."""
+    network = arx_predictor(u, y, feedthrough=False, most_states=MAX_ORDER)
+    poles, vectors = np.linalg.eig(network.weights["A"])
+    x = np.vstack(
+        [
+            filtered_states(network, *record)[len(record[0]) // 10 :]
+            for record in zip(u, y, strict=True)
+            if len(record[0])
+        ]
+    )
+    growing = np.abs(poles) > growth
+    part = (
+        x @ (network.weights["C"] @ vectors[:, growing] @ np.linalg.pinv(vectors)[growing]).real.T
+    )
+    return float(part.var(axis=0).max())
+
+
+def begins_at_rest(samples: Samples) -> bool:
+    """Whether all is quiet in each record until the input first moves."""
+    if not samples.u.shape[1]:
+        return False
+    least = 1 if moves_early(samples) else _LEAST_QUIET
+    for u, y in zip(*samples.cut(samples.records), strict=True):
+        moves = [np.abs(signal - signal[0]).max(axis=1) for signal in (u, bridged(y))]
+        lead = np.argmax(moves[0] > _MOVED * moves[0].max())
+        quiet = moves[0][: (lead + 1) // 2], moves[1][: max(lead, 1)]
+        if lead < least or any(
+            a.max() > _QUIET * b.max() for a, b in zip(quiet, moves, strict=True)
+        ):
+            return False
+    return True
+
+
+def moves_early(samples: Samples) -> bool:
+    """Whether most of the input happens during the warm-ups, where a free state could mimic it."""
+    moves = [np.diff(u, axis=0) ** 2 for u in samples.cut(samples.records)[0]]
+    early = sum(each[: warm_up(len(each))].sum() for each in moves)
+    return bool(early > sum(each.sum() for each in moves) / 2)
+
+
+def find_drift(samples: Samples) -> np.ndarray:
+    """A slow course of each output in each record that no input explains; mostly zero."""
+    drift = np.zeros(samples.y.shape)
+    for first, end in samples.records:
+        u, y = samples.u[first:end], samples.y[first:end]
+        if not u.shape[1] or len(y) < 10 * _DRIFT_LAGS * (u.shape[1] + 1):
+            continue
+        trend = legvander(np.linspace(-1, 1, len(y)), _DRIFT_DEGREE)
+        # Where the inputs have a course of their own, the plant's answer to it may look the same.
+        if (_residuals(trend, u).var(axis=0) < 0.7 * u.var(axis=0)).any():
+            continue
+        for channel in np.flatnonzero(np.isfinite(y).mean(axis=0) > 0.7):
+            drift[first:end, channel] = _drift(u, bridged(y[:, [channel]]), trend)
+    return drift
+
+
+def _drift(u: np.ndarray, y: np.ndarray, trend: np.ndarray) -> np.ndarray | float:
+    """The trend that an ARX model needs, if it is significant and not lost in the other noise."""
+    lags, stride = _DRIFT_LAGS, len(y) // 20_000 + 1
+    rows = np.arange(lags, len(y), stride)
+    before = rows[:, None] - np.arange(lags + 1)
+    design = np.hstack([y[before[:, 1:], 0], u[before].reshape(len(rows), -1), trend[rows]])
+    target, gram = y[rows, 0], design.T @ design + RIDGE * len(rows) * np.eye(design.shape[1])
+    weights = np.linalg.solve(gram, design.T @ target)
+    variance = np.var(target - design @ weights) + RIDGE
+    without = _residuals(design[:, :-_DRIFT_DEGREE], target).var()
+    taps = np.r_[1, -weights[:lags]]
+    drift = trend[:, 1:] @ weights[-_DRIFT_DEGREE:] / taps.sum()
+    noise = variance * np.sum(lfilter([1], taps, np.arange(len(y)) == 0) ** 2)
+    significant = len(rows) * np.log(without / variance) > chdtri(_DRIFT_DEGREE, _FALSE_ALARM)
+    return drift if significant and drift.var() > noise / 10 else 0.0

@@ -1,0 +1,247 @@
+"""The search: successive halving over each family's candidates, on ever more samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from ..families.family import Family, Finished, Folds, Problem, Round, Trial
+from ..optimise.threads import on_all_cores
+from .comparison import Comparison, Scored
+from .folds import Information
+from .watch import Watch
+
+# Counting back from the last round, each may read so many times fewer samples.
+_GROWTH = 2.5
+# A smaller gain in the log squared error is not worth a longer search and a larger model.
+_WORTHWHILE = 0.03
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard the search works.
+
+    Attributes
+    ----------
+    scale
+        A factor on every family's budget.
+    most_values
+        More measured values add little but time and memory.
+    cores
+        A time limit is shared out as if there were so many, so that it means the same anywhere.
+    """
+
+    scale: float = 1.0
+    most_values: int = 300_000
+    cores: float = 1.5
+
+
+EFFORT = Effort()
+
+
+class Result(NamedTuple):
+    """A family's best model: its members, their mean, and the trials of two rounds."""
+
+    family: Family
+    members: list[Scored]
+    mean: Scored
+    first: list[Scored]
+    last: list[Scored]
+
+
+class Outcome(NamedTuple):
+    """`losses` holds the held-out loss of each family that was tried, less the winner's."""
+
+    winner: Result
+    results: list[Result]
+    losses: dict[str, float]
+    hurried: bool
+
+
+class Search:
+    def __init__(self, problem: Problem, information: Information, watch: Watch) -> None:
+        self._problem, self._information, self._watch, self._effort = (
+            problem,
+            information,
+            watch,
+            EFFORT,
+        )
+        self._values = int(np.isfinite(problem.samples.y).sum())
+        self._all = information.folds(
+            self._effort.most_values * len(problem.samples.y) / self._values
+        )
+        self._seconds_left = watch.time_limit * self._effort.cores
+        self._hurried = False
+
+    def run(self, families: Sequence[type[Family]], wanted: str | None) -> Outcome:
+        """Try the families in turn, while each shows that the plant needs more than the first.
+
+        `wanted` names the one whose model is returned, however it does.
+        """
+        results: list[Result] = []
+        dropped: dict[str, float] = {}
+        comparison = self._comparison(self._all)
+        for number, kind in enumerate(families):
+            alone = kind.method == wanted
+            if results and not alone:
+                hopeless = comparison.least_gain(results[0].mean) == np.inf
+                if hopeless or self._watch.stop():
+                    break
+            earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
+            family = kind(self._problem, earlier, alone)
+            rounds = self._budgeted(kind.rounds(self._values, alone))
+            span = np.array([number, number + 1]) / len(families)
+            result = self._halve(
+                family, rounds, span, results[0] if results and not alone else None
+            )
+            if isinstance(result, float):
+                dropped[kind.method] = result
+                break
+            results.append(result)
+        rivals = [result for result in results if wanted in (None, result.family.method)]
+        winner = rivals[0]
+        for rival in rivals[1:]:
+            winner = rival if comparison.beats(rival.mean, winner.mean) else winner
+        losses = {result.family.method: result.mean.behind(winner.mean)[0] for result in rivals}
+        losses |= {
+            name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
+        }
+        return Outcome(winner, results, losses, self._hurried)
+
+    def _budgeted(self, rounds: list[Round]) -> list[Round]:
+        wanted = self._effort.scale * sum(each.seconds for each in rounds)
+        granted = min(wanted, max(self._seconds_left, 0))
+        self._seconds_left -= granted / 2
+        self._hurried |= granted < wanted
+        scale = self._effort.scale * granted / wanted
+        return [each._replace(seconds=scale * each.seconds) for each in rounds]
+
+    def _halve(
+        self, family: Family, rounds: list[Round], span: np.ndarray, holder: Result | None
+    ) -> Result | float:
+        """A family's best model; or, if its first round shows no promise, how far it is behind."""
+        leaders, first = list[Scored](), list[Scored]()
+        least: float = self._problem.least_samples
+        for number, (seconds, survivors) in enumerate(rounds):
+            is_last = number == len(rounds) - 1
+            self._watch.phase(family.method, float(np.interp(number + 1, [0, len(rounds)], span)))
+            field = [leader.trial.candidate for leader in leaders]
+            if field and self._watch.stop():
+                if not is_last:
+                    continue
+                field = field[:1]
+            else:
+                # In turn, so that a tight budget is left with some of each.
+                proposals = family.propose(number, seconds, field)
+                field = [each for pair in zip_longest(field, proposals) for each in pair if each]
+            # Each round reads more than the one before, and the last reads all.
+            if number or is_last:
+                least = max(least, len(self._all.blocks) / _GROWTH ** (len(rounds) - 1 - number))
+            folds = self._folds(family, field, seconds, least)
+            least = len(folds.blocks)
+            field = _affordable(family, field, folds, seconds) if number else field
+            comparison = self._comparison(folds)
+            scored = self._round(family, field, folds, seconds, comparison, leaders)
+            leaders, first = _survivors(family, comparison.rank(scored), survivors), first or scored
+            if holder and not number and not is_last:
+                (held,) = self._round(
+                    holder.family, [holder.mean.trial.candidate], folds, seconds / 8, comparison, []
+                )
+                if not any(_shows_promise(comparison, each, held) for each in scored):
+                    return min(each.behind(held)[0] for each in scored)
+        members = comparison.team(leaders, family.most_members)
+        return Result(family, members, comparison.averaged(members), first, scored)
+
+    def _folds(
+        self, family: Family, field: Sequence[object], seconds: float, least: float
+    ) -> Folds:
+        """As many samples as the field can afford, and at least `least`."""
+        need = family.iterations * sum(family.seconds(candidate, int(least)) for candidate in field)
+        count, most = least * max(seconds / need, 1), len(self._all.blocks)
+        return self._all if count > 0.7 * most else self._information.folds(count)
+
+    def _comparison(self, folds: Folds) -> Comparison:
+        problem = self._problem
+        judged = folds if problem.validation is None else problem.validation.folds
+        return Comparison(judged.blocks, problem.feedback and not problem.known.horizon)
+
+    def _round(
+        self, family: Family, field: Sequence[object], folds: Folds, seconds: float,
+        comparison: Comparison, leaders: Sequence[Scored],
+    ) -> list[Scored]:  # fmt: skip
+        """Train and judge each candidate. Half the time is shared evenly, and half by cost.
+
+        What a cheap candidate cannot use goes to the others.
+        """
+        costs = np.array([family.seconds(candidate, len(folds.blocks)) for candidate in field])
+        even = np.minimum(1 / 2 / len(field), family.iterations * costs / (seconds + 1e-9))
+        shares = even + (1 - even.sum()) * costs / costs.sum()
+        curves = {id(leader.trial.candidate): leader.trial.curve for leader in leaders}
+        done: list[Scored] = []
+
+        def train(index: int) -> Scored | None:
+            if done and self._watch.stop():
+                return None
+            try:
+                trial: Trial = family.train(field[index], folds, seconds * shares[index])
+            except np.linalg.LinAlgError:
+                return None
+            scored = comparison.score(trial)
+            curve = trial.curve or (*curves.get(id(field[index]), ()), np.exp(scored.loss))
+            scored.trial = trial._replace(curve=curve)
+            self._watch.advance(shares[index])
+            done.append(scored)
+            return scored
+
+        trials = on_all_cores(train, range(len(field)))
+        return [scored for scored in trials if scored]
+
+
+def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
+    """The winner, ready for use; or the simplest family's model, if that starts up better.
+
+    The comparison knew each model's state. In use, an observer has to find it.
+    """
+    winner, simplest = outcome.winner, outcome.results[0]
+    finished = _finished(winner)
+    if winner is simplest or simplest.family.method not in outcome.losses:
+        return outcome, finished
+    fallback = _finished(simplest)
+    if fallback.cold_loss >= finished.cold_loss:
+        return outcome, finished
+    shift = outcome.losses[simplest.family.method]
+    losses = {name: gap - shift for name, gap in outcome.losses.items()}
+    return outcome._replace(winner=simplest, losses=losses), fallback
+
+
+def _finished(result: Result) -> Finished:
+    return result.family.finish([member.trial.candidate for member in result.members])
+
+
+def _survivors(family: Family, ranking: Iterator[Scored], count: int) -> list[Scored]:
+    """The first few, with no more than two that descend from one start."""
+    ancestors: list[object] = []
+    kept: list[Scored] = []
+    for scored in ranking:
+        ancestors.append(family.ancestor(scored.trial.candidate))
+        kept += [scored] * (ancestors.count(ancestors[-1]) <= 2)
+        if len(kept) == count:
+            break
+    return kept
+
+
+def _affordable(family: Family, field: list, folds: Folds, seconds: float) -> list:
+    """As many of the first as can get half the iterations that they need; two at least."""
+    costs = np.cumsum([family.seconds(candidate, len(folds.blocks)) for candidate in field])
+    return field[: max(np.count_nonzero(costs * family.iterations / 2 <= seconds), 2)]
+
+
+def _shows_promise(comparison: Comparison, newcomer: Scored, holder: Scored) -> bool:
+    """Whether a briefly trained model wins already, or is more probable and fits closer."""
+    if comparison.beats(newcomer, holder):
+        return holder.behind(newcomer)[0] > _WORTHWHILE
+    closer = np.nanmean(np.log(holder.trial.fitted / newcomer.trial.fitted))
+    more_probable = newcomer.trial.deviance < holder.trial.deviance
+    return more_probable and closer > comparison.least_gain(holder) / 2 + _WORTHWHILE

@@ -1,1 +1,0 @@
-"""Windows, schedules, pretraining and the loops of the optimisers, on whitened records."""
