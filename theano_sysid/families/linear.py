@@ -43,6 +43,8 @@ class LinearFamily(StateSpaceFamily):
     method = "n4sid-em"
     most_states = MAX_ORDER
     iterations = 10
+    # Without all of a unique event, such as the only step, a fold would measure the prior.
+    left_out = 0.9
 
     def __init__(self, problem: Problem, earlier: Sequence[Trial], alone: bool) -> None:
         super().__init__(problem, earlier, alone)

@@ -13,7 +13,7 @@ from ..linear.poles import Kind, spectral_radius
 from ..optimise.marquardt import FRESH_DAMPING
 from ..optimise.networks import blank, centred, in_basis, resized, sizes
 from ..optimise.posterior import Start
-from ..optimise.samples import rows_of, shortened
+from ..optimise.samples import ages_in, lengths_of, rows_of, shortened
 from .family import Folds, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
 
@@ -30,6 +30,7 @@ _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
 _ITERATIONS_A_START, _MOST_STARTS = 50, 104
 # Short windows have fewer valleys. They span about this many of the state's own time constants.
 _SHORT_WINDOW = 20
+_FORGOTTEN = 1e-3
 
 
 class Recipe(NamedTuple):
@@ -128,7 +129,28 @@ class ResidualFamily(StateSpaceFamily):
             seconds /= 2
             iterations = int(seconds / self.seconds(candidate, len(folds.blocks)))
             candidate = self.descend(candidate, windows, iterations)
-        return super().train(candidate, folds, seconds)
+        trial = super().train(candidate, folds, seconds)
+        if self.problem.horizon or self.problem.validation:
+            return trial
+        return trial._replace(held_out=trial.held_out + self._memory(trial.candidate))
+
+    def _memory(self, candidate: Candidate) -> np.ndarray:
+        """What another first state still changes, once the linear model has long forgotten its own.
+
+        A network can fit slow disturbances with a state that counts time, or with two equilibria.
+        No fold shows that, but a run from the mean state or from the last one does.
+        """
+        windows, ages = candidate.windows, ages_in(candidate.windows)
+        radius = spectral_radius(self.earlier[0].candidate.network.weights["A"])
+        lengths = np.repeat(lengths_of(windows), lengths_of(windows))
+        forgotten = (radius**ages < _FORGOTTEN) & (4 * ages > lengths)
+        others = 0 * candidate.x0, candidate.states(windows[:, 1] - 1)
+        own, *runs = (
+            self.errors(replace(candidate, x0=x0), candidate.inputs.samples)
+            for x0 in (candidate.x0, *others)
+        )
+        changes = [np.nan_to_num(own - run) * forgotten[:, None] for run in runs]
+        return max(changes, key=lambda change: np.sum(change**2))
 
     def describe(self, members: Sequence[Candidate]) -> str:
         each = np.transpose([sizes(member.network) for member in members])

@@ -131,6 +131,9 @@ class Candidate:
 
 
 class StateSpaceFamily(Family[Candidate]):
+    # The share of a fold's information that the jackknife leaves out.
+    left_out = 1.0
+
     def seconds(self, candidate: Candidate, samples: int) -> float:
         (n, h), p = sizes(candidate.network), candidate.network.architecture.outputs
         wide, many = sizes(candidate.large)
@@ -192,7 +195,7 @@ class StateSpaceFamily(Family[Candidate]):
             independent = (np.isfinite(errors).sum(axis=0) / correlation_length(errors)).sum()
             errors *= np.exp(parameters / independent)
         else:
-            shifts, parameters = jackknife(posterior, point, FOLDS)
+            shifts, parameters = jackknife(posterior, point, FOLDS, self.left_out)
             candidate = replace(candidate, shifts=[shift.w for shift in shifts])
             fold = (folds.blocks // BLOCKS_A_FOLD)[objective.origins]
             change = np.zeros(y_hat.shape)

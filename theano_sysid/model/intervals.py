@@ -100,7 +100,7 @@ def _quantiles(errors: np.ndarray, independent: float) -> np.ndarray:
         return np.full(len(LEVELS), np.nan)
     tails = (1 + LEVELS) / 2
     # A mean is known half as well as a variance, if errors are correlated; and it was fitted.
-    n = max(independent / 2, 3)
+    n = max(independent / 2, 5)
     return (
         np.quantile(errors, LEVELS) * np.sqrt((n + 1) / (n - 1)) * stdtrit(n, tails) / ndtri(tails)
     )

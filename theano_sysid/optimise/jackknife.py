@@ -11,9 +11,6 @@ from .posterior import Point, Posterior
 
 # A change of a weight so small that even a slow plant's response to it is linear.
 _NUDGE = 1e-9
-# The share of a fold's information that is left out. Were it all, a fold with a unique event,
-# such as the only step, would measure the prior and not the model.
-_LEFT_OUT = 0.9
 
 
 class Jackknife(NamedTuple):
@@ -26,8 +23,8 @@ class Jackknife(NamedTuple):
     parameters: float
 
 
-def jackknife(posterior: Posterior, point: Point, folds: int) -> Jackknife:
-    """Folds are numbered from 0. Samples of a negative fold are never left out."""
+def jackknife(posterior: Posterior, point: Point, folds: int, share: float = 1.0) -> Jackknife:
+    """Leave out this `share` of each fold's information. A negative fold is never left out."""
     p, piece_folds = posterior.parameters, posterior.objective.piece_folds
     groups = np.where(piece_folds < 0, folds, piece_folds)
     sums = posterior.sums(point, posterior.variances(point), groups)
@@ -38,8 +35,8 @@ def jackknife(posterior: Posterior, point: Point, folds: int) -> Jackknife:
     for fold in range(folds):
         inside = (groups == fold)[:, None, None]
         own = sums.weights[fold] if inside.any() else 0 * total[0]
-        kept = 1 - _LEFT_OUT * inside
-        others = Sums(total - _LEFT_OUT * own, sums.states * kept, sums.mixed * kept)
+        kept = 1 - share * inside
+        others = Sums(total - share * own, sums.states * kept, sums.mixed * kept)
         # At the optimum all slopes cancel, so what is left without a fold is minus its own.
         others.weights[0, :, -1] = others.weights[0, -1, :] = -own[-1]
         others.mixed[:, :, -1] = -(sums.mixed * inside)[:, :, -1]

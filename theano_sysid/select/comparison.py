@@ -19,6 +19,8 @@ _LEVEL_WEIGHT = 0.3
 _SLOW_LOSS, _SLOW_DEVIANCE = 0.2, 0.02
 # About how many models a family tries.
 _TRIED = 200
+# A factor in the squared error that is no luck, however little the data show.
+_DECISIVE = 100.0
 # A model that fails in one block alone has a large standard error, which is no excuse.
 _MOST_DOUBT = 0.2
 # Under feedback the input gives the disturbance away, so a wrong model has the better free run.
@@ -91,10 +93,14 @@ def _deviance(scored: Scored) -> float:
 
 
 class Comparison(NamedTuple):
-    """`blocks` gives the block of each held-out error."""
+    """`blocks` gives the block of each held-out error.
+
+    `excursions` counts the independent values of the outputs: the conditions that the data show.
+    """
 
     blocks: np.ndarray
     feedback: bool
+    excursions: float = np.inf
 
     def score(self, trial: Trial) -> Scored:
         return Scored(trial, self.blocks)
@@ -109,11 +115,11 @@ class Comparison(NamedTuple):
     def least_gain(self, simple: Scored) -> float:
         """What the best of a family of richer models must gain in loss on a simpler one.
 
-        By luck it explains about 2 log(_TRIED) of the simple one's independent errors. Where there
-        are no more than that, the data cannot vouch for it, and nothing is enough.
+        By luck it explains about 2 log(`_TRIED`) of the simple one's independent errors, or of
+        the conditions met, if those are fewer. Outside those, a richer model strays further.
         """
-        luck = 2 * np.log(_TRIED) / simple.independent
-        return -np.log(1 - luck) + self.feedback * np.log(_FEEDBACK_GAIN) if luck < 1 else np.inf
+        luck = 2 * np.log(_TRIED) / min(simple.independent, self.excursions)
+        return -np.log(max(1 - luck, 1 / _DECISIVE)) + self.feedback * np.log(_FEEDBACK_GAIN)
 
     def beats(self, rich: Scored, simple: Scored) -> bool:
         gap, standard_error = simple.behind(rich)

@@ -44,11 +44,18 @@ class Information:
         return np.concatenate(parts)
 
     @cached_property
+    def _memory(self) -> float:
+        return float(np.median(correlation_length(self._samples.y[: 10 * max(_LEAST_SAMPLES)])))
+
+    @property
     def least(self) -> int:
         """The fewest samples that can tell models of this plant apart."""
-        y = self._samples.y
-        memory = np.median(correlation_length(y[: 10 * max(_LEAST_SAMPLES)]))
-        return int(min(np.clip(_MEMORIES * memory, *_LEAST_SAMPLES), len(y)))
+        return int(min(np.clip(_MEMORIES * self._memory, *_LEAST_SAMPLES), len(self._samples.y)))
+
+    @property
+    def excursions(self) -> float:
+        """How many independent values each output takes."""
+        return len(self._samples.y) / self._memory
 
     def _weights(self, power: int) -> np.ndarray:
         moves, measured = self._moves**power, np.isfinite(self._samples.y).any(axis=1)

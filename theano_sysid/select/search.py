@@ -85,10 +85,8 @@ class Search:
         comparison = self._comparison(self._all)
         for number, kind in enumerate(families):
             alone = kind.method == wanted
-            if results and not alone:
-                hopeless = comparison.least_gain(results[0].mean) == np.inf
-                if hopeless or self._watch.stop():
-                    break
+            if results and not alone and self._watch.stop():
+                break
             earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
             family = kind(self._problem, earlier, alone)
             rounds = self._budgeted(kind.rounds(self._values, alone))
@@ -165,7 +163,8 @@ class Search:
     def _comparison(self, folds: Folds) -> Comparison:
         problem = self._problem
         judged = folds if problem.validation is None else problem.validation.folds
-        return Comparison(judged.blocks, problem.feedback and not problem.known.horizon)
+        feedback = problem.feedback and not problem.known.horizon
+        return Comparison(judged.blocks, feedback, self._information.excursions)
 
     def _round(
         self, family: Family, field: Sequence[object], folds: Folds, seconds: float,
