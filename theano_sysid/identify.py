@@ -11,8 +11,8 @@ from . import __version__
 from .compiler.backends import require
 from .data.dataset import Dataset
 from .data.whitening import Whitening
-from .families import FAMILIES
 from .families.family import Finished, Known
+from .families.table import FAMILIES
 from .model.intervals import Coverage, ErrorTable, Replicates
 from .model.model import Model, channel_order, check_sample_time, whole_number
 from .model.summary import Summary

@@ -28,8 +28,9 @@ _TIGHTER = 3.0
 _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
 # A start takes about this many iterations to show what it is worth.
 _ITERATIONS_A_START, _MOST_STARTS = 50, 104
-# Short windows have fewer valleys. They span about this many of the state's own time constants.
-_SHORT_WINDOW = 20
+# Short windows span this many of the state's time constants, and short forecasts these shares of
+# the horizon.
+_SHORT_WINDOW, _SHORT_HORIZONS = 20, (1 / 8, 1 / 2)
 _FORGOTTEN = 1e-3
 
 
@@ -96,11 +97,9 @@ class ResidualFamily(StateSpaceFamily):
         return [Round(1.5 + values / 20_000, 4), *(Round(s * seconds, keep) for s, keep in shares)]
 
     def propose(self, number: int, seconds: float, leaders: Sequence[Candidate]) -> list[Candidate]:
-        proposals = [_tightened(leader) for leader in leaders[:2]]
-        if number > 1:
-            proposals += [
-                self._grown(each) for each in leaders[:2] if sizes(each.network)[1] < _MOST_UNITS
-            ]
+        small = [each for each in leaders[:2] if sizes(each.network)[1] < _MOST_UNITS]
+        proposals = [self._grown(each) for each in small if number > 1]
+        proposals += map(_tightened, leaders[:2])
         # What the leaders cannot use goes to new starts.
         samples = len(self.problem.samples.y) if number > 1 else self.problem.least_samples
         needed = sum(self.seconds(each, samples) for each in (*leaders, *proposals))
@@ -124,11 +123,17 @@ class ResidualFamily(StateSpaceFamily):
 
     def train(self, candidate: Candidate, folds: Folds, seconds: float) -> Trial[Candidate]:
         assert isinstance(candidate, ResidualCandidate)
-        if not candidate.shifts and not candidate.is_fed:
-            windows = shortened(folds.windows, np.clip(_SHORT_WINDOW / candidate.step, 50, 500))
+        if not candidate.shifts:
+            # Short runs first: their cost has fewer valleys.
+            short = shortened(folds.windows, np.clip(_SHORT_WINDOW / candidate.step, 50, 500))
             seconds /= 2
             iterations = int(seconds / self.seconds(candidate, len(folds.blocks)))
-            candidate = self.descend(candidate, windows, iterations)
+            if candidate.is_fed:
+                for share in _SHORT_HORIZONS:
+                    horizon = int(np.ceil(share * (self.problem.known.horizon or 1)))
+                    candidate = self.descend(candidate, folds.windows, iterations // 2, horizon)
+            else:
+                candidate = self.descend(candidate, short, iterations)
         trial = super().train(candidate, folds, seconds)
         if self.problem.horizon or self.problem.validation:
             return trial
@@ -209,12 +214,14 @@ class ResidualFamily(StateSpaceFamily):
             origin = self._origins[recipe.origin]
             windows, (network, x0) = origin.windows, _whitened(origin, kind)
         network.weights["K"] *= loss == "prediction error"
-        start: Start = "rest" if problem.known.at_rest else "free"
+        start: Start = "zero" if problem.horizon else "rest" if problem.known.at_rest else "free"
         bare = ResidualCandidate(
             network, {}, network.weights, inputs, loss, kind, start, windows=windows, x0=x0,
             recipe=recipe, step=step, number=number,
         )  # fmt: skip
-        candidate = self._with_units(bare, recipe.units, rng)
+        candidate = self._with_units(
+            bare, recipe.units * (1 + (problem.samples.y.shape[1] > 2)), rng
+        )
         if cycle // 2 % 2:
             candidate = _tightened(candidate)
         if isinstance(recipe.origin, int):

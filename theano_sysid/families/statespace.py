@@ -17,10 +17,10 @@ from ..optimise.jackknife import jackknife, response
 from ..optimise.marquardt import FRESH_DAMPING, minimise
 from ..optimise.networks import averaged, padded, resized, sizes
 from ..optimise.noise import MOST_LAGS, correlation_length, fit_noise
-from ..optimise.objective import Objective
+from ..optimise.objective import Objective, spacing
 from ..optimise.observer import with_disturbance, with_observer
 from ..optimise.posterior import Parameters, Point, Posterior, Start
-from ..optimise.samples import Samples, ages_in, lengths_of, rows_of, warm_up
+from ..optimise.samples import Samples, ages_in, is_settled, lengths_of, rows_of, warm_up
 from ..optimise.threads import on_all_cores
 from .family import BLOCKS_A_FOLD, FOLDS, Family, Finished, Folds, Inputs, Trial, Validation
 
@@ -142,9 +142,8 @@ class StateSpaceFamily(Family[Candidate]):
             columns * (n + 20 if h else 10) + bool(h) * wide * (wide + 5 * many)
         )
         point = p * columns**2 / 2 + derivatives + 6 * wide**2 + 300 * many + 2500
-        horizon = min(self.problem.known.horizon or 1, 5)
-        # A forecast from every few samples, each with a run and a copy of its own.
-        points = samples * (1 + 1.5 * horizon * (horizon > 1))
+        horizon = self.problem.known.horizon or 1
+        points = samples * (1 + (horizon > 1) * horizon / spacing(horizon, samples))
         return (points * point + columns**3) / _RATE + _OVERHEAD
 
     def train(self, candidate: Candidate, folds: Folds, seconds: float) -> Trial[Candidate]:
@@ -156,17 +155,25 @@ class StateSpaceFamily(Family[Candidate]):
         )
         return self._judge(*trained, folds, held)
 
-    def descend(self, candidate: Candidate, windows: np.ndarray, iterations: int) -> Candidate:
-        return self._descend(candidate, windows, iterations, None)[0]
+    def descend(
+        self, candidate: Candidate, windows: np.ndarray, iterations: int, horizon: int | None = None
+    ) -> Candidate:
+        return self._descend(candidate, windows, iterations, None, horizon)[0]
 
     def _descend(
-        self, candidate: Candidate, windows: np.ndarray, iterations: int, folds: np.ndarray | None
-    ) -> tuple[Candidate, Posterior, Point]:
-        horizon = (self.problem.known.horizon or 1) if candidate.is_fed else 1
+        self, candidate: Candidate, windows: np.ndarray, iterations: int, folds: np.ndarray | None,
+        horizon: int | None = None,
+    ) -> tuple[Candidate, Posterior, Point]:  # fmt: skip
+        horizon = horizon or self.problem.known.horizon or 1
         samples, stop = candidate.inputs.samples, self.problem.stop
         objective = Objective.of(samples, windows, candidate.is_fed, horizon, folds=folds)
         point = Point(candidate.w, candidate.x0)
-        if not np.array_equal(windows, candidate.windows):
+        if candidate.start == "zero":
+            # Its own gain has to find the state, and gets the warm-up to do so.
+            scored = is_settled(windows)[objective.origins]
+            objective = replace(objective, classes=np.where(scored, objective.classes, -1))
+            point = Point(candidate.w, np.zeros((len(windows), candidate.order)))
+        elif not np.array_equal(windows, candidate.windows):
             point = _settled(candidate, objective, candidate.states(windows[:, 0]))
         # An integrator's errors add up, so even its output error is that of its rate.
         integrates = candidate.kind == "integrating"
@@ -206,8 +213,12 @@ class StateSpaceFamily(Family[Candidate]):
             errors = self._validate(candidate, problem.validation)
 
         own, ages = posterior.residuals(point)[: len(folds.blocks)], ages_in(folds.windows)
+        if problem.horizon:
+            own[folds.blocks < 0] = np.nan
+        else:
+            parameters += candidate.order * posterior.free_starts
         noise = fit_noise(own, ages, MOST_LAGS * (not candidate.is_fed))
-        parameters += noise.parameters + candidate.order * posterior.free_starts
+        parameters += noise.parameters
         deviance = noise.deviance(own, ages) + parameters * np.log(len(ages))
         return Trial(candidate, errors, fitted, deviance, parameters)
 
@@ -218,7 +229,7 @@ class StateSpaceFamily(Family[Candidate]):
             [windows[:, 0], windows[:, 0] + warm_up(lengths_of(windows)).clip(1)]
         )
         zeros = np.zeros((len(leads), candidate.order))
-        free_start = replace(candidate, start="free")
+        free_start = replace(candidate, start="zero" if candidate.start == "zero" else "free")
         point = _settled(free_start, Objective.of(samples, leads, candidate.is_fed), zeros)
         objective = Objective.of_use(samples, windows, self.problem.horizon)
         model = Simulator(prediction_loop(candidate.parameters.architecture, "float64"))
@@ -265,9 +276,10 @@ class StateSpaceFamily(Family[Candidate]):
     def _observer(self, candidate: Candidate) -> tuple[Network, float]:
         problem, windows = self.problem, candidate.windows
         samples = candidate.inputs.apply(problem.measured)
-        noise = fit_noise(
-            self.errors(candidate, samples), ages_in(windows), MOST_LAGS * (not candidate.is_fed)
-        )
+        errors = self.errors(candidate, samples)
+        if candidate.start == "zero":
+            errors[~is_settled(windows)] = np.nan
+        noise = fit_noise(errors, ages_in(windows), MOST_LAGS * (not candidate.is_fed))
         network = with_disturbance(candidate.network, noise)
         return with_observer(
             network, noise.variances, samples, windows, candidate.x0, problem.horizon, problem.stop

@@ -77,5 +77,6 @@ def _step(
             # The best step along the bound; one that was merely cut back to it would stall.
             change = change - inwards * (normal @ change - slack) / (normal @ inwards)
     w[posterior.parameters.free] += change
-    x0 = point.x0 + model.follow @ change + model.drift / (1 + damping)
+    # The first states are damped too, or one that overshoots would freeze the weights.
+    x0 = point.x0 + model.follow @ change + model.drift / (1 + damping / FRESH_DAMPING)
     return posterior.allowed(w, x0), -change @ (2 * model.gradient + model.hessian @ change)

@@ -7,8 +7,14 @@ import numpy as np
 from ..compiler.cpu.propagation import FIRST, Runs
 from .samples import Samples, ages_in, is_settled, lengths_of, rows_of
 
-# Forecasts from neighbouring samples say much the same, so only this many overlap.
-_OVERLAP = 5
+# Forecasts from neighbouring samples say much the same, so only this many overlap, and only
+# while there are fewer than so many in all.
+_OVERLAP, _ENOUGH = 5, 300
+
+
+def spacing(horizon: int, samples: int) -> int:
+    """How many samples apart the forecasts begin."""
+    return int(np.clip(samples // _ENOUGH, -(-horizon // _OVERLAP), horizon))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +59,7 @@ class Objective:
         left = lengths_of(windows)[window] - ages
         folds = np.zeros(len(rows), int) if folds is None else folds
         if cuts is None:
-            cuts = (ages % -(-horizon // _OVERLAP) == 0) & (horizon > 1)
+            cuts = (ages % spacing(horizon, len(rows)) == 0) & (horizon > 1)
         opens_piece = (ages == 0) | (np.diff(folds, prepend=folds[0]) != 0)
         firsts = np.flatnonzero(opens_piece | cuts)
         forks = np.flatnonzero(cuts & (horizon > 1))

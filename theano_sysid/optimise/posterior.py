@@ -124,7 +124,7 @@ class Posterior:
 
     def adapt(self, point: Point) -> None:
         """Estimate the colour of the errors at this point."""
-        residuals = self.residuals(point)
+        residuals = np.where(self._measured, self.residuals(point), np.nan)
         if self._lags:
             noise = fit_noise(residuals, self._ages, self._lags)
             self._use_noise(noise)

@@ -15,6 +15,7 @@ from .watch import Watch
 
 # Counting back from the last round, each may read so many times fewer samples.
 _GROWTH = 2.5
+_FOR_STARTS = 0.3
 # A smaller gain in the log squared error is not worth a longer search and a larger model.
 _WORTHWHILE = 0.03
 
@@ -89,7 +90,9 @@ class Search:
                 break
             earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
             family = kind(self._problem, earlier, alone)
-            rounds = self._budgeted(kind.rounds(self._values, alone))
+            # A family that only gives starts to the one wanted needs no polish.
+            share = 1 if wanted in (None, kind.method) else _FOR_STARTS
+            rounds = self._budgeted(kind.rounds(self._values, alone), share)
             span = np.array([number, number + 1]) / len(families)
             result = self._halve(
                 family, rounds, span, results[0] if results and not alone else None
@@ -108,12 +111,13 @@ class Search:
         }
         return Outcome(winner, results, losses, self._hurried)
 
-    def _budgeted(self, rounds: list[Round]) -> list[Round]:
-        wanted = self._effort.scale * sum(each.seconds for each in rounds)
+    def _budgeted(self, rounds: list[Round], share: float) -> list[Round]:
+        scale = share * self._effort.scale
+        wanted = scale * sum(each.seconds for each in rounds)
         granted = min(wanted, max(self._seconds_left, 0))
         self._seconds_left -= granted / 2
         self._hurried |= granted < wanted
-        scale = self._effort.scale * granted / wanted
+        scale *= granted / wanted
         return [each._replace(seconds=scale * each.seconds) for each in rounds]
 
     def _halve(
