@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from .cases import control, free_run, interface, kernels, linear, training
+from .cases import control, fitting, free_run, interface, kernels, linear, training
 from .harness import ROOT, BenchmarkError, use_one_core
 from .rows import Figure, Ratio, write_csv
 
@@ -13,6 +13,7 @@ CASES = {
     **training.CASES,
     **free_run.CASES,
     **linear.CASES,
+    **fitting.CASES,
     **kernels.CASES,
     **interface.CASES,
     **control.CASES,

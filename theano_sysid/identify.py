@@ -127,7 +127,8 @@ def _checked_known(
     if order is not None and (order := whole_number(order, "order", 1)) > most:
         raise ValueError(f"order {order} is past the limit of {most} for {method}")
     if horizon is not None:
-        horizon = whole_number(horizon, "horizon", 1)
+        # A longer forecast would leave too few to train and judge by.
+        horizon = min(whole_number(horizon, "horizon", 1), max(map(len, data.y)) // 2)
     for name, value in facts.items():
         if value is not None and not isinstance(value, bool | np.bool_):
             raise ValueError(f"{name} must be True, False or None, not {value!r}")

@@ -220,3 +220,10 @@ def test_ctrl_c_keeps_the_best_model_so_far(plant, monkeypatch):
 def test_bad_options(plant, options, message):
     with pytest.raises(ValueError, match=message):
         fit(*plant(100, 0), **options)
+
+
+def test_a_time_limit_that_is_not_needed_changes_nothing(plant):
+    u, y = plant(400, 0)
+    free, limited = fit(u, y), fit(u, y, time_limit=600)
+    assert not limited.summary.stopped
+    np.testing.assert_array_equal(free.simulate(u), limited.simulate(u))

@@ -11,7 +11,7 @@ from ..linear.arx import bridged
 from ..linear.limits import MAX_ORDER
 from ..linear.poles import Kind, modal_basis, slowest_radius
 from ..linear.pursuit import missing_modes
-from ..linear.statespace import Records, StateSpace
+from ..linear.statespace import StateSpace
 from ..linear.subspace import Subspace
 from ..optimise.marquardt import FRESH_DAMPING
 from ..optimise.networks import centred, in_basis, resized, sizes
@@ -20,13 +20,12 @@ from ..optimise.posterior import Start
 from ..optimise.samples import lengths_of
 from ..optimise.threads import on_all_cores
 from . import linear_starts as starts
+from . import modal
 from .family import Finished, Folds, Inputs, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
 
 # The prior spread of a weight, where signals and states have unit variance.
 _SPREAD = 3.0
-# Entries of A below this are the rounding of a change of basis.
-_COUPLED = 1e-10
 # The most states added at once, and the share of the error that a new mode must explain.
 _MOST_ADDED, _LEAST_GAIN = 16, 0.02
 # A mode is slow if all records together span fewer of its time constants, or radians, than this.
@@ -92,7 +91,7 @@ class LinearFamily(StateSpaceFamily):
     def _pruned(self, leader: Candidate, count: int) -> Candidate | None:
         """Without the modes that add least to its outputs: one, or up to `count` states."""
         w, x = leader.network.weights, leader.typical_states()
-        x, mode = x - x.mean(axis=0), _modes(w["A"])
+        x, mode = x - x.mean(axis=0), modal.blocks(w["A"])
         parts = [x[:, mode == k] @ w["C"][:, mode == k].T for k in range(mode[-1] + 1)]
         weakest = np.argsort([np.sum(part**2) for part in parts])
         counts = np.cumsum(np.bincount(mode)[weakest])
@@ -101,7 +100,7 @@ class LinearFamily(StateSpaceFamily):
     def _slow(self, candidate: Candidate) -> np.ndarray:
         """The states whose modes are so slow that they may stand for drift."""
         A = candidate.network.weights["A"]
-        mode = _modes(A)
+        mode = modal.blocks(A)
         rates = [np.abs(1 - np.linalg.eigvals(A[mode == k][:, mode == k])).min() for k in mode]
         return np.array(rates) * len(self.problem.samples.y) < _SWINGS
 
@@ -174,7 +173,7 @@ class LinearFamily(StateSpaceFamily):
         """A candidate that starts from a fitted model; None if that has no modal form."""
         inputs = self.problem.inputs[-1]
         u, y = inputs.samples.cut(self._short)
-        network = _modal(starts.as_predictor(model), u, [bridged(record) for record in y])
+        network = modal.of(starts.as_predictor(model), u, [bridged(record) for record in y])
         loss: Loss = "Box–Jenkins" if simulates else "prediction error"
         return network and self.candidate(network, inputs, loss, kind, "free", bool(model.D.any()))
 
@@ -220,13 +219,7 @@ class LinearFamily(StateSpaceFamily):
         highest = min(max(significant + 1, 4), self.problem.highest_order)
         # An order between two of the list is tried too, if the singular values point to it.
         agreed = {source.significant_order for source in sources} & set(range(1, 12))
-        return sorted(
-            {
-                *(n for n in starts.ORDERS if n < highest),
-                *(n for n in agreed if n < highest),
-                highest,
-            }
-        )
+        return sorted({n for n in (*starts.ORDERS, *agreed) if n < highest} | {highest})
 
     def _losses(self) -> list[Loss]:
         if self.problem.horizon:
@@ -236,27 +229,21 @@ class LinearFamily(StateSpaceFamily):
     def _candidates(self, pairs: Sequence[tuple[Network, Loss]], inputs: Inputs) -> list[Candidate]:
         u, y = inputs.samples.cut(self._short)
         start: Start = "rest" if self.problem.at_rest else "free"
-        modal = [
-            (_modal(network, u, [bridged(record) for record in y]), loss) for network, loss in pairs
-        ]
+        whole = [bridged(record) for record in y]
         return [
-            self.candidate(network, inputs, loss, self._kind, start, self._direct)
-            for network, loss in modal
-            if network
+            self.candidate(form, inputs, loss, self._kind, start, self._direct)
+            for network, loss in pairs
+            if (form := modal.of(network, u, whole))
         ]
 
     def candidate(
         self, network: Network, inputs: Inputs, loss: Loss, kind: Kind, start: Start, direct: bool
     ) -> Candidate:
-        """From a network in modal form. Neighbouring real poles may become a pair."""
-        w, index = dict(network.weights), np.arange(sizes(network)[0])
-        paired = _paired(w["A"])
-        real = ~(paired | np.roll(paired, 1))
-        linked = 1.0 * (paired | real & np.roll(real, -1))[:-1]
-        band = np.eye(len(index)) + np.diag(linked, 1) + np.diag(linked, -1)
+        """From a network in modal form."""
+        w, band = dict(network.weights), modal.band(network.weights["A"])
         w.update(A=band * w["A"], D=direct * w["D"], K=(loss == "prediction error") * w["K"])
         if kind == "integrating":
-            w["A"][:, 0], band[:, 0] = index == 0, 0
+            w["A"][:, 0], band[:, 0] = np.eye(len(band))[0], 0
         spreads = {"A": band, "B": _SPREAD, "b": _SPREAD, "C": _SPREAD, "d": 10 * _SPREAD}
         spreads |= {"D": _SPREAD * direct, "K": _SPREAD * (loss == "prediction error")}
         network = Network(network.architecture, w)
@@ -287,39 +274,14 @@ class LinearFamily(StateSpaceFamily):
         if leader.kind == "stable" and known.stable is None:
             with suppress(np.linalg.LinAlgError):
                 basis = modal_basis(leader.network.weights["A"])
-                modal = in_basis(leader.network, basis)
-                A, slow = (
-                    modal.weights["A"],
-                    max(self.problem.samples.longest / 2, _INTEGRATOR_LIKE),
-                )
-                if A[0, 0] > 1 - 1 / slow and np.abs(A[1:, 0]).sum() < 1e-9:
-                    x0 = np.linalg.solve(basis, leader.x0.T).T
+                network, x0 = in_basis(leader.network, basis), np.linalg.solve(basis, leader.x0.T).T
+                A = network.weights["A"]
+                slow = max(self.problem.samples.longest / 2, _INTEGRATOR_LIKE)
+                if A[0, 0] > 1 - 1 / slow and not modal.paired(A)[0]:
+                    base = replace(leader, network=network, x0=x0)
                     yield varied(
-                        replace(leader, network=modal, x0=x0),
-                        kind="integrating",
-                        start="rest" if known.at_rest else "free",
+                        base, kind="integrating", start="rest" if known.at_rest else "free"
                     )
-
-
-def _modal(network: Network, u: Records, y: Records) -> Network | None:
-    """In modal form, with states of unit size on these records; None if it has no such form."""
-    with suppress(np.linalg.LinAlgError):
-        modal = in_basis(network, modal_basis(network.weights["A"]))
-        x = np.vstack([starts.filtered_states(modal, *record) for record in zip(u, y, strict=True)])
-        return in_basis(
-            modal, np.diag(np.sqrt(np.nan_to_num(np.mean(x**2, axis=0))).clip(1e-4, 1e6))
-        )
-    return None
-
-
-def _paired(A: np.ndarray) -> np.ndarray:
-    """Which states share a block of a modal matrix with the next."""
-    return np.abs(np.r_[A.diagonal(1) * A.diagonal(-1), 0]) > _COUPLED**2
-
-
-def _modes(A: np.ndarray) -> np.ndarray:
-    """The number of each state's block."""
-    return np.cumsum(~np.roll(_paired(A), 1)) - 1
 
 
 def _is_direct(candidate: Candidate) -> bool:

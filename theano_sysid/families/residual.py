@@ -92,7 +92,7 @@ class ResidualFamily(StateSpaceFamily):
 
     @classmethod
     def rounds(cls, values: int, alone: bool) -> list[Round]:
-        seconds = min(24 + values / 600, 150)
+        seconds = min(24 + values / 600, 190)
         shares = [(0.25, 10), (0.2, 6), (0.25, 4), (0.3, 4)]
         return [Round(1.5 + values / 20_000, 4), *(Round(s * seconds, keep) for s, keep in shares)]
 

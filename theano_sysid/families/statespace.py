@@ -29,6 +29,8 @@ Loss = Literal["output error", "Box–Jenkins", "prediction error"]
 # Multiply-adds a second, and the seconds that Python adds to an iteration, on a modest core.
 _RATE, _OVERHEAD = 2.1e10, 9e-4
 _MOST_ITERATIONS, _TYPICAL_STATES = 300, 2000
+# A run from zero over so many samples gives a state good enough to start from.
+_LONGEST_LEAD = 50_000
 # What judging costs, in iterations.
 _JUDGING = 2
 # In the logarithm of the squared error: twice the error.
@@ -114,7 +116,8 @@ class Candidate:
     def states(self, rows: np.ndarray) -> np.ndarray:
         """Its state at these rising rows, by a run from the last known state before each."""
         samples = self.inputs.samples
-        edges = np.union1d(samples.bounds, self.windows[:, 0])
+        far = np.diff(rows, prepend=0) > _LONGEST_LEAD
+        edges = np.unique(np.r_[samples.bounds, self.windows[:, 0], rows[far] - _LONGEST_LEAD])
         used = np.unique(np.searchsorted(edges, rows, "right") - 1)
         spans = np.column_stack([edges[used], edges[used + 1]])
         spans[:, 1] = rows[np.searchsorted(rows, spans[:, 1]) - 1] + 1

@@ -68,11 +68,6 @@ def log_likelihood(model: StateSpace, u: Records, y: Records) -> float:
     return sum(b.log_likelihood for record in records for b in _filtered_blocks(model, *record))
 
 
-def predicted_states(model: StateSpace, u: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the mean of each state of one record, given the measurements before it."""
-    return np.concatenate([block.states[:-1] for block in _filtered_blocks(model, u, y)])
-
-
 def settled_gain(model: StateSpace, samples: int = 300) -> np.ndarray:
     """Return the gain of the predictor after so many measurements."""
     u, y = (np.zeros((samples, channels)) for channels in model.D.shape[::-1])

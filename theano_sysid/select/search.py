@@ -15,6 +15,7 @@ from .watch import Watch
 
 # Counting back from the last round, each may read so many times fewer samples.
 _GROWTH = 2.5
+# The share of its budget for a family that only gives starts to the one wanted.
 _FOR_STARTS = 0.3
 # A smaller gain in the log squared error is not worth a longer search and a larger model.
 _WORTHWHILE = 0.03
@@ -63,18 +64,13 @@ class Outcome(NamedTuple):
 
 class Search:
     def __init__(self, problem: Problem, information: Information, watch: Watch) -> None:
-        self._problem, self._information, self._watch, self._effort = (
-            problem,
-            information,
-            watch,
-            EFFORT,
-        )
+        self._problem, self._information = problem, information
+        self._watch, self._effort = watch, EFFORT
         self._values = int(np.isfinite(problem.samples.y).sum())
         self._all = information.folds(
             self._effort.most_values * len(problem.samples.y) / self._values
         )
         self._seconds_left = watch.time_limit * self._effort.cores
-        self._hurried = False
 
     def run(self, families: Sequence[type[Family]], wanted: str | None) -> Outcome:
         """Try the families in turn, while each shows that the plant needs more than the first.
@@ -83,16 +79,15 @@ class Search:
         """
         results: list[Result] = []
         dropped: dict[str, float] = {}
-        comparison = self._comparison(self._all)
+        comparison, hurried = self._comparison(self._all), False
         for number, kind in enumerate(families):
             alone = kind.method == wanted
             if results and not alone and self._watch.stop():
                 break
             earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
             family = kind(self._problem, earlier, alone)
-            # A family that only gives starts to the one wanted needs no polish.
             share = 1 if wanted in (None, kind.method) else _FOR_STARTS
-            rounds = self._budgeted(kind.rounds(self._values, alone), share)
+            rounds, is_whole = self._budgeted(kind.rounds(self._values, alone), share)
             span = np.array([number, number + 1]) / len(families)
             result = self._halve(
                 family, rounds, span, results[0] if results and not alone else None
@@ -101,6 +96,7 @@ class Search:
                 dropped[kind.method] = result
                 break
             results.append(result)
+            hurried |= not is_whole
         rivals = [result for result in results if wanted in (None, result.family.method)]
         winner = rivals[0]
         for rival in rivals[1:]:
@@ -109,16 +105,16 @@ class Search:
         losses |= {
             name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
         }
-        return Outcome(winner, results, losses, self._hurried)
+        return Outcome(winner, results, losses, hurried)
 
-    def _budgeted(self, rounds: list[Round], share: float) -> list[Round]:
+    def _budgeted(self, rounds: list[Round], share: float) -> tuple[list[Round], bool]:
+        """The rounds within what is left of the time limit, and whether nothing was cut."""
         scale = share * self._effort.scale
         wanted = scale * sum(each.seconds for each in rounds)
         granted = min(wanted, max(self._seconds_left, 0))
         self._seconds_left -= granted / 2
-        self._hurried |= granted < wanted
         scale *= granted / wanted
-        return [each._replace(seconds=scale * each.seconds) for each in rounds]
+        return [each._replace(seconds=scale * each.seconds) for each in rounds], granted == wanted
 
     def _halve(
         self, family: Family, rounds: list[Round], span: np.ndarray, holder: Result | None
@@ -146,6 +142,10 @@ class Search:
             field = _affordable(family, field, folds, seconds) if number else field
             comparison = self._comparison(folds)
             scored = self._round(family, field, folds, seconds, comparison, leaders)
+            if not scored and holder:
+                return np.inf
+            if not scored:
+                raise ValueError(f"every {family.method} model overflowed on these data")
             leaders, first = _survivors(family, comparison.rank(scored), survivors), first or scored
             if holder and not number and not is_last:
                 (held,) = self._round(

@@ -12,6 +12,7 @@ from ...data.dataset import Dataset
 from ...graphs.architecture import Network
 from ...graphs.losses import prediction_loop
 from ...graphs.rnn import Rnn
+from ...linear.poles import Kind
 from ...optimise.objective import Objective
 from ...optimise.samples import Samples, is_settled, lengths_of, rows_of, warm_up
 from ...optimise.windows import Trial as HeldOut
@@ -111,7 +112,8 @@ class RnnFamily(Family[RnnCandidate]):
         description = f"a tanh network of {settings.state} states, {pretrained} pretraining"
         inputs = network.architecture.inputs
         delays, ignored = (0,) * inputs, np.zeros((0, inputs))
-        return Finished(network, [], delays, ignored, description, settings.state, "stable")
+        kind: Kind = "unstable" if self.problem.unstable else "stable"
+        return Finished(network, [], delays, ignored, description, settings.state, kind)
 
     def _errors(self, network: Network, samples: Samples, windows: np.ndarray) -> np.ndarray:
         """For each sample of the windows, in the free run or in the forecast from it."""
