@@ -99,6 +99,7 @@ def test_auto_learns_a_saturating_plant_down_to_its_noise(samples, delay):
     assert model.method == "residual"
     assert ("dead time" in model.summary.description) == bool(delay)
     assert free_run_error(model, *record(1)) < 0.03
+    assert np.abs(model.predict(*(4 * signal for signal in record(2)))).max() < 100
 
 
 def test_an_integrator_behind_a_dead_zone():

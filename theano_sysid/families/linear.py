@@ -244,7 +244,8 @@ class LinearFamily(StateSpaceFamily):
         w.update(A=band * w["A"], D=direct * w["D"], K=(loss == "prediction error") * w["K"])
         if kind == "integrating":
             w["A"][:, 0], band[:, 0] = np.eye(len(band))[0], 0
-        spreads = {"A": band, "B": _SPREAD, "b": _SPREAD, "C": _SPREAD, "d": 10 * _SPREAD}
+        spreads: dict[str, np.ndarray | float] = {"A": band}
+        spreads |= {"B": _SPREAD, "b": _SPREAD, "C": _SPREAD, "d": 10 * _SPREAD}
         spreads |= {"D": _SPREAD * direct, "K": _SPREAD * (loss == "prediction error")}
         network = Network(network.architecture, w)
         return Candidate(network, spreads, {"A": w["A"]}, inputs, loss, kind, start)

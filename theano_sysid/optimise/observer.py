@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..compiler.cpu.propagation import Runs
 from ..compiler.cpu.sensitivities import Sensitivities, Simulator
 from ..compiler.layout import FlatWeights
 from ..graphs.architecture import Network
 from ..graphs.losses import prediction_loop
 from ..linear.gains import steady_gain
+from ..linear.poles import spectral_radius
 from ..linear.statespace import NOISE_FLOOR
 from .gaps import with_best_skip
 from .marquardt import minimise
@@ -32,6 +34,8 @@ _AGES, _FORECAST, _WINDOWS, _COLD_SAMPLES = (8, 20, 50, 120), 80, (12, 64), 12_0
 _MEMORIES = 5
 # The first state is taken to vary so many times as much as those seen in training.
 _FIRST_VARIANCE = 2.0
+# The factor on the signals that a filter must bear, and the loss of one that does not.
+_STRESS, _UNSOUND = 3.0, 1e4
 _TUNING_STEPS = 20
 _STEADY_SHARES = 1.0, 0.5, 0.2, 0.07, 0.0
 
@@ -82,15 +86,40 @@ def with_observer(
         return padded(_with_gains(network, basis @ gains, basis @ steady, knots))
 
     options = [kalman(size) for size in _PROCESS_NOISES]
-    losses = np.array([_losses(option, long, order).mean() for option in options])
+
+    def loss(option: Network) -> float:
+        # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
+        is_sound = not hidden or horizon or _stays_bounded(option, short, order)
+        return _losses(option, long, order).mean() + (0 if is_sound else _UNSOUND)
+
+    losses = np.array(list(map(loss, options)))
     # Of those that do equally well here, the one that listens most best bears new conditions.
     best = options[np.flatnonzero(losses <= losses.min() + 0.005)[-1]]
     if hidden:
-        tuned = _tuned(best, order, hidden, short, stop)
-        best = tuned if _losses(tuned, long, order).mean() < losses.min() else best
+        best = min(best, _tuned(best, order, hidden, short, stop), key=loss)
     rows = slice(*windows[lengths_of(windows).argmax()])
-    best = _bearing_gaps(best, samples.u[rows], samples.y[rows], may_lower=horizon is None)
-    return resized(best, order, hidden), _losses(best, long, order)[1:][-3:].mean()
+    lowered = _lowered(best) if hidden and not horizon else [best]
+    for option in [each for each in lowered if loss(each) < _UNSOUND / 2] or [best]:
+        best, bears_gaps = with_best_skip(option, samples.u[rows], samples.y[rows])
+        if bears_gaps:
+            break
+    cold_loss = _losses(best, long, order)[1:][-3:].mean() if loss(best) < _UNSOUND / 2 else np.inf
+    return resized(best, order, hidden), cold_loss
+
+
+def _stays_bounded(network: Network, objective: Objective, order: int) -> bool:
+    """Whether the filter bears signals far larger than any in training.
+
+    They saturate the units, and a gain that suits the units' slopes may not suit what is left.
+    """
+    u, y, segments = objective.runs
+    w = FlatWeights(network.architecture.shapes).pack(network.weights)
+    model = Simulator(prediction_loop(network.architecture, "float64"))
+    x0, fed = np.zeros((len(objective.windows), order)), np.isfinite(y).any(axis=1)
+    y_hat = model.outputs(w, Runs(_STRESS * u, _STRESS * y, segments), x0)[fed]
+    A, C, K = (network.weights[name] for name in "ACK")
+    is_stable = np.isfinite(K).all() and spectral_radius(A - K @ C) <= 1
+    return bool(is_stable and np.abs(y_hat).max() < _STRESS**3 * np.abs(y[np.isfinite(y)]).max())
 
 
 def _linearised(
@@ -187,17 +216,12 @@ def _tuned(
     return Network(network.architecture, flat.unpack(point.w))
 
 
-def _bearing_gaps(network: Network, u: np.ndarray, y: np.ndarray, may_lower: bool) -> Network:
-    """With the best `skip`, and if none is safe, with less steady gain.
-
-    A plant that is judged by forecasts may be unstable, and then needs all of its gain.
-    """
-    w = network.weights
+def _lowered(network: Network) -> list[Network]:
+    """This network, then with ever less steady gain; the first measurements keep their own."""
+    w, options = network.weights, []
     for share in _STEADY_SHARES:
         K_start = w["K_start"].copy()
-        K_start[:, -y.shape[1] :] += (1 - share) * w["K"]
-        lowered = w | {"K": share * w["K"], "K_h": share * w["K_h"], "K_start": K_start}
-        option, is_safe = with_best_skip(Network(network.architecture, lowered), u, y)
-        if is_safe or not may_lower or not w["K_h"].size:
-            break
-    return option
+        K_start[:, -network.architecture.outputs :] += (1 - share) * w["K"]
+        lower = {"K": share * w["K"], "K_h": share * w["K_h"], "K_start": K_start}
+        options.append(Network(network.architecture, w | lower))
+    return options
