@@ -166,7 +166,12 @@ def _state_spaces(
         w = delayed(network._replace(weights=w), inputs.delays).weights
         R = np.diag(np.maximum(noise.variances, NOISE_FLOOR))
         model = as_model(w)._replace(Q=w["K"] @ R @ w["K"].T, R=R)
-        model = _with_noises(with_wide_prior(model), u, y)
+        starts = [model]
+        if problem.horizon:
+            # Here the gain is the model. It may stand for noise that came in a step earlier.
+            gain = np.linalg.lstsq(w["A"], w["K"], rcond=1e-3)[0]
+            starts.append(model._replace(Q=gain @ R @ gain.T, R=R / 10))
+        model = _with_noises(list(map(with_wide_prior, starts)), u, y)
         yield model
         if candidate.kind == "stable" and not problem.stop():
             polished = _after_em(model, u, y, "nothing")
@@ -195,9 +200,9 @@ def _white(model: StateSpace, u: Records, y: Records) -> StateSpace:
     return standardised(model, *state_moments(model, u, y))
 
 
-def _with_noises(model: StateSpace, u: Records, y: Records) -> StateSpace:
-    size = model.R.diagonal().mean() * np.eye(model.order)
-    starts = [model._replace(Q=model.Q + share * size) for share in _PROCESS_NOISES]
+def _with_noises(models: list[StateSpace], u: Records, y: Records) -> StateSpace:
+    size = models[0].R.diagonal().mean() * np.eye(models[0].order)
+    starts = [m._replace(Q=m.Q + share * size) for m in models for share in _PROCESS_NOISES]
     model = max(starts, key=lambda start: np.nan_to_num(log_likelihood(start, u, y), nan=-1e300))
     return _after_em(model, u, y, "dynamics")
 

@@ -95,7 +95,7 @@ def _deviance(scored: Scored) -> float:
 class Comparison(NamedTuple):
     """`blocks` gives the block of each held-out error.
 
-    `excursions` counts the independent values of the outputs: the conditions that the data show.
+    `excursions` counts the independent values of the signals: the conditions that the data show.
     """
 
     blocks: np.ndarray

@@ -54,8 +54,10 @@ class Information:
 
     @property
     def excursions(self) -> float:
-        """How many independent values each output takes."""
-        return len(self._samples.y) / self._memory
+        """How many independent values the outputs take; or each input, if that is more."""
+        u = self._samples.u[: 10 * max(_LEAST_SAMPLES)]
+        slowest_input = correlation_length(u).max() if u.shape[1] else np.inf
+        return len(self._samples.y) / min(self._memory, slowest_input)
 
     def _weights(self, power: int) -> np.ndarray:
         moves, measured = self._moves**power, np.isfinite(self._samples.y).any(axis=1)

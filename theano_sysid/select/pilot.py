@@ -106,9 +106,10 @@ def _granger(u: Records, y: Records) -> bool:
     lags, skipped = affordable_lags(y, 4 * (u[0].shape[1] + y[0].shape[1])), len(arx.a)
     inputs = [record[skipped:] for record in u if len(record) > skipped]
     pairs = [pair for pair in zip(inputs, arx.errors, strict=True) if len(pair[0]) > lags]
-    if not pairs:
-        return False
     scale = np.vstack(arx.errors).std(axis=0) + 1e-300
+    # Without noise there is no disturbance to feed back.
+    if not pairs or scale.max() < _EXACT / 10:
+        return False
     now = np.vstack([record[lags:] for record, _ in pairs])
     own = np.vstack([with_ones(past(record, lags)) for record, _ in pairs])
     shocks = np.vstack([past(errors / scale, lags) for _, errors in pairs])
