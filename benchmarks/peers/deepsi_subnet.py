@@ -66,7 +66,7 @@ def train(exam: Exam, seed: int, seconds: float) -> tuple[list[Checkpoint], bool
 
 
 def _record(u: np.ndarray, y: np.ndarray) -> Any:
-    return dsi.Input_output_data(u=u, y=y, sampling_time=1.0)
+    return dsi.Input_output_data(u=u.copy("C"), y=y.copy("C"), sampling_time=1.0)
 
 
 def _split(exam: Exam, held_out: slice, look_back: int) -> tuple[list[Any], list[Any]]:
