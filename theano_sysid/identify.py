@@ -143,12 +143,17 @@ def _checked_known(
             )
         if max(delay, default=0) >= max(map(len, data.y)) - 1:
             raise ValueError(f"a delay of {max(delay)} samples outlasts the longest experiment")
-    if method == "rnn" and (any(delay or ()) or facts["feedthrough"] or facts["stable"] is False):
+    said = {name: None if value is None else bool(value) for name, value in facts.items()}
+    known = Known(order, horizon, delay=delay, **said)
+    if method == "rnn" and not _suits_rnn(known):
         raise ValueError(
             "the paper's network has no dead time, feedthrough or unstable pole; use another method"
         )
-    said = {name: None if value is None else bool(value) for name, value in facts.items()}
-    return Known(order, horizon, delay=delay, **said)
+    return known
+
+
+def _suits_rnn(known: Known) -> bool:
+    return not (any(known.delay or ()) or known.feedthrough or known.stable is False)
 
 
 def _checked_validation(validation: Any, data: Dataset) -> Dataset | None:
@@ -180,6 +185,7 @@ def _identify(
     first, *others = FAMILIES.values()
     if method == "auto":
         others = others * (data.outputs <= _MOST_NETWORK_OUTPUTS)
+        others = [family for family in others if family.method != "rnn" or _suits_rnn(known)]
     else:
         others = [family for family in others if family.method == method]
     outcome = Search(posed.problem, posed.information, watch).run(
