@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 from numba import config
-from theano_sysid.reproduce.systems import SYSTEMS, generate
 
+from reproduce.systems import SYSTEMS, generate
 from theano_sysid.compiler.backends import require, trainer_class
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.data.whitening import Whitening
