@@ -14,7 +14,7 @@ from .data.whitening import Whitening
 from .families.family import Finished, Known
 from .families.table import FAMILIES
 from .model.intervals import Coverage, ErrorTable, Replicates
-from .model.model import Model, channel_order, check_sample_time, whole_number
+from .model.model import Model, whole_number
 from .model.summary import Summary
 from .optimise.networks import delayed
 from .optimise.samples import Samples
@@ -161,15 +161,12 @@ def _checked_validation(validation: Any, data: Dataset) -> Dataset | None:
         return None
     if not isinstance(validation, Dataset):
         raise ValueError(f"validation must be a Dataset, not {type(validation).__name__}")
-    check_sample_time(validation.dt, data.dt)
-    inputs = channel_order(validation.input_names, data.input_names, "inputs")
-    outputs = channel_order(validation.output_names, data.output_names, "outputs")
-    u, y = [u[:, inputs] for u in validation.u], [y[:, outputs] for y in validation.y]
-    if max(np.isfinite(record).any(axis=1).sum() for record in y) < _LEAST_LENGTH:
+    validation = validation.matching(data.input_names, data.output_names, data.dt)
+    if max(np.isfinite(y).any(axis=1).sum() for y in validation.y) < _LEAST_LENGTH:
         raise ValueError(
             f"validation needs at least {_LEAST_LENGTH} measured samples in one experiment"
         )
-    return data.with_records(u, y)
+    return validation
 
 
 def _identify(

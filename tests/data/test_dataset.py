@@ -95,7 +95,7 @@ def test_bad_dt(dt):
 def test_as_signal_picks_by_name_and_never_mixes_channels():
     frame = pd.DataFrame({"b": [1], "note": ["x"], "a": [2]})
     assert as_signal(frame, "u", ["a", "b"]).tolist() == [[2, 1]]
-    with pytest.raises(ValueError, match="expected c, b"):
+    with pytest.raises(ValueError, match=r"\[c, b\] are expected"):
         as_signal(frame[["b", "a"]], "u", ["c", "b"])
     with pytest.raises(ValueError, match=r"expected \(samples, 2\)"):
         as_signal(VALUES, "u", ["a", "b"])

@@ -1,6 +1,11 @@
+import resource
+from pathlib import Path
+
 import h5py
+import numpy as np
 import pytest
 
+import theano_sysid as ts
 from theano_sysid.data.files import atomic_path, open_hdf5, refuse_overwrite, write_hdf5
 
 
@@ -66,3 +71,37 @@ def test_output_may_not_be_an_input_under_any_name(tmp_path):
     for name in ("a.csv", "soft", "hard", "absent/../a.csv"):
         with pytest.raises(ValueError, match="would destroy"):
             refuse_overwrite(tmp_path / name, [source])
+
+
+def test_any_changed_bit_or_length_is_refused(tmp_path):
+    path = tmp_path / "a.h5"
+    _write(path)
+    whole = path.read_bytes()
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        for at in range(0, len(whole), 3)
+    ]
+    for damaged in [*flipped, whole + b"\0", whole[:-1], whole[:512], whole[:30]]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"), open_hdf5(path, "model", 1):
+            pass
+
+
+def test_a_full_disk_raises_and_leaves_the_old_file(tmp_path):
+    path = tmp_path / "a.h5"
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match=r"a\.h5"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            _write(path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_a_dataset_that_release_0_1_saved_opens_whole():
+    data = ts.read(Path(__file__).parent / "fixtures" / "records_format_1.h5")
+    u, y = np.arange(10.0).reshape(5, 2), np.array([[0.5], [np.nan], [1.5], [2], [2.5]])
+    np.testing.assert_equal((data.u, data.y), ((u, u[:3] + 1), (y, y[:3] + 1)))
+    assert (data.dt, data.input_names, data.output_names) == (0.25, ("volt", "load"), ("Füllhöhe",))

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.files import atomic_path
+from ..data.names import channel_order
 from ..data.read import InputRecords, read_inputs
-from ..model.model import Model, channel_order, load
+from ..model.model import Model, load
 from ..report.evaluation import default_init
 from .files import BINARY_TABLES, HDF5, as_model_names, check_output, read_files
 from .messages import tell
@@ -47,7 +48,8 @@ def _read(model: Model, options: Namespace) -> InputRecords:
         (records.input_names, records.output_names), names, ("inputs", "outputs"), strict=True
     )
     inputs, outputs = (
-        channel_order(as_model_names(given, wanted), wanted, side) for given, wanted, side in sides
+        channel_order(as_model_names(given, wanted), wanted, f"the data's {side}")
+        for given, wanted, side in sides
     )
     return records._replace(
         u=tuple(u[:, inputs] for u in records.u), y=tuple(y[:, outputs] for y in records.y)

@@ -1,7 +1,6 @@
 """Printed modules, kept on disk so that Numba can keep their machine code beside them."""
 
 import hashlib
-import importlib.util
 import os
 import sys
 from functools import cache
@@ -30,14 +29,13 @@ def load_module(source: str) -> ModuleType:
         if name in sys.modules:
             return sys.modules[name]
         path = cache_folder() / f"{name}.py"
-        if not path.exists():
+        if not path.exists() or path.read_bytes() != source.encode():
             _write(path, source)
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None and spec.loader is not None
         # Numba's warm load looks the module up by name while it is still running.
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
         try:
-            spec.loader.exec_module(module)
+            exec(compile(source, path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
@@ -48,7 +46,7 @@ def _write(path: Path, source: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
-            temporary.write_text(source, encoding="utf-8")
+            temporary.write_bytes(source.encode())
     except OSError as error:
         raise OSError(
             f"cannot keep compiled kernels in {path.parent} ({error}); "

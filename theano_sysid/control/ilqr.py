@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit
 
 from ..compiler.cpu.simd import call
+from ..compiler.machine_code import cached_njit
 
 CONVERGED, ITERATION_LIMIT, FAILED = range(3)
 _LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-13, 1e-3, 1e8
@@ -82,7 +83,7 @@ class _Box(NamedTuple):
     direction: np.ndarray
 
 
-@njit(cache=True, nogil=True, **_OPTIONS)
+@cached_njit(nogil=True, **_OPTIONS)
 def solve(
     kernels: Kernels, problem: Problem, path: Path, K: np.ndarray, tolerance: float, most: int
 ) -> tuple[int, float, int]:

@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from .names import channel_order
+
 MAX_CHANNELS = 64
 MAX_SAMPLES = 50_000_000
+# Sample times that differ by less than this share are the same.
+DT_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -86,6 +90,16 @@ class Dataset:
         """Other records, with the same names and sample time."""
         return Dataset(u, y, self.dt, self.input_names, self.output_names)
 
+    def matching(
+        self, input_names: Sequence[str], output_names: Sequence[str], dt: float | None
+    ) -> Dataset:
+        """These channels, in this order; refused if the names or the sample time do not suit."""
+        check_sample_time(self.dt, dt)
+        inputs = channel_order(self.input_names, input_names, "the data's inputs")
+        outputs = channel_order(self.output_names, output_names, "the data's outputs")
+        u, y = [u[:, inputs] for u in self.u], [y[:, outputs] for y in self.y]
+        return Dataset(u, y, dt or self.dt, input_names, output_names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process would otherwise receive writable arrays.
         return Dataset, (self.u, self.y, self.dt, self.input_names, self.output_names)
@@ -138,6 +152,15 @@ def sample_time(dt: Any) -> float | None:
     ):
         raise ValueError(f"dt must be a positive number of seconds, not {dt!r}")
     return float(dt)
+
+
+def check_sample_time(given: float | None, wanted: float | None) -> None:
+    """Refuse data that were sampled at another rate than a model's."""
+    if given and wanted and abs(given / wanted - 1) > DT_TOLERANCE:
+        raise ValueError(
+            f"the data are sampled every {given:g} s, but the model steps every {wanted:g} s; "
+            "resample them"
+        )
 
 
 def check_samples(samples: int, what: str) -> None:
@@ -200,13 +223,8 @@ def _distinct(names: Sequence[str], what: str) -> tuple[str, ...]:
 
 
 def _pick_columns(frame: Any, what: str, names: Sequence[str]) -> Any:
-    """Pick by name. A frame with other names goes by position, unless that mixes channels up."""
     labels = [str(label) for label in frame.columns]
-    if all(labels.count(name) == 1 for name in names):
-        return frame.iloc[:, [labels.index(name) for name in names]]
-    if any(name in labels and labels.index(name) != at for at, name in enumerate(names)):
-        raise ValueError(f"{what} has columns {', '.join(labels)}; expected {', '.join(names)}")
-    return frame
+    return frame.iloc[:, channel_order(labels, names, f"the columns of {what}")]
 
 
 def _as_array(values: Any, what: str) -> np.ndarray:

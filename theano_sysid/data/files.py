@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import errno
+import hashlib
+import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -13,6 +15,12 @@ import h5py
 import numpy as np
 
 PathLike = str | os.PathLike[str]
+
+# Our HDF5 files begin with a user block, which HDF5 ignores. It holds a checksum of all the rest,
+# because HDF5 checks little of its own structure, and may crash where that is damaged.
+_USER_BLOCK = 512
+_CHECKSUM_LABEL = b"theano_sysid sha256 "
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 @contextmanager
@@ -30,6 +38,10 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = os.fspath(path)  # A full disk names no file.
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -55,11 +67,17 @@ def _reserve(path: PathLike) -> tuple[Path, Path]:
 
 @contextmanager
 def write_hdf5(path: PathLike, kind: str, version: int) -> Iterator[h5py.File]:
-    """Write an HDF5 file atomically, marked with its `format` and `format_version`."""
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+    """Write an HDF5 file atomically, with its `format`, `format_version` and checksum."""
+    # Built in memory, since the HDF5 library crashes when a write to its file fails.
+    image = io.BytesIO()
+    with h5py.File(image, "w", userblock_size=_USER_BLOCK) as file:
         file.attrs["format"] = kind
         file.attrs["format_version"] = version
         yield file
+    content = image.getbuffer()
+    content[:_USER_BLOCK] = _user_block(hashlib.sha256(content[_USER_BLOCK:]).hexdigest())
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
 
 
 @contextmanager
@@ -76,8 +94,8 @@ def open_hdf5(path: PathLike, kind: str, version: int, remedy: str = "") -> Iter
     """
     ending = f"; {remedy}" if remedy else ""
     check_readable(path, ending)
-    if not h5py.is_hdf5(path):
-        raise ValueError(f"{path} is not a {kind} file: it is not HDF5{ending}")
+    if fault := _checksum_fault(path, kind):
+        raise ValueError(f"{path} {fault}{ending}")
     try:
         with h5py.File(path, "r") as file:
             if mismatch := _mismatch(file, kind, version):
@@ -116,6 +134,21 @@ def parsing(path: PathLike, expected: str) -> Iterator[None]:
 def one_line(error: BaseException) -> str:
     """A library's message, fit to quote inside one of ours."""
     return " ".join(str(error).split())
+
+
+def _user_block(digest: str) -> bytes:
+    return (_CHECKSUM_LABEL + digest.encode() + b"\n").ljust(_USER_BLOCK, b"\0")
+
+
+def _checksum_fault(path: PathLike, kind: str) -> str | None:
+    with open(path, "rb") as file:
+        block = file.read(_USER_BLOCK)
+        if block.startswith(_HDF5_SIGNATURE):
+            return None  # Release 0.1.0 wrote no user block.
+        if not block.startswith(_CHECKSUM_LABEL):
+            return f"is not a {kind} file: it is not HDF5, or its start is damaged"
+        whole = block == _user_block(hashlib.file_digest(file, "sha256").hexdigest())
+    return None if whole else "is damaged, cut off or edited: its checksum does not match"
 
 
 def _mismatch(file: h5py.File, kind: str, version: int) -> str | None:

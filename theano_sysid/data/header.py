@@ -8,7 +8,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from .cells import is_value
-from .table import fold, split_unit
+from .names import fold, split_unit
 
 HEAD_ROWS = 1000
 COMMENTS = ("#", "%")

@@ -11,17 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .dataset import Dataset, check_samples, sample_time
+from .dataset import DT_TOLERANCE, Dataset, check_samples, sample_time
 from .experiment import Experiments, Options, take_experiments
 from .files import check_readable
+from .names import fold, split_unit
 from .sheets import frame_table, sheet_table
 from .stored import stored_tables
-from .table import Column, Columns, MissingColumn, Table, as_list, fold, split_unit
+from .table import Column, Columns, MissingColumn, Table, as_list
 from .text import text_table
 from .variables import mat_table, npz_table
-
-# Sample times that differ by less than this share are the same.
-DT_TOLERANCE = 0.01
 
 
 class InputRecords(NamedTuple):

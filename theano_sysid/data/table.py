@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numbers
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from .names import fold, split_unit
+
 Column = str | int
 Columns = Column | Iterable[Column] | None
 
-_UNIT = re.compile(r"(.*?\S)\s*(?:\[(.*)\]|\((.*)\))")
 _LISTED = 40
 
 
@@ -118,17 +118,6 @@ def as_list(columns: Columns) -> list[Column]:
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return [columns]
     return list(columns)
-
-
-def fold(name: str) -> str:
-    """A name without the differences of letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def split_unit(name: str) -> tuple[str, str]:
-    """``"speed [rpm]"`` as ``("speed", "rpm")``; the unit is empty if there is none."""
-    match = _UNIT.fullmatch(name)
-    return (match[1], (match[2] or match[3] or "").strip()) if match else (name, "")
 
 
 def _matrix_of(name: str) -> str | None:

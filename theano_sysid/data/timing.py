@@ -12,7 +12,8 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from .cells import as_numbers
-from .table import Table, fold, split_unit
+from .names import fold, split_unit
+from .table import Table
 
 IGNORE = "to ignore the time column, give time=False"
 

@@ -6,11 +6,12 @@ a new *slot* only while they still change, and notes the slot that each sample u
 
 import math
 
-from numba import njit
 from numpy import ndarray
 
+from ..compiler.machine_code import cached_njit
+
 # Sums may be reordered, so that they vectorise. NaN keeps its meaning.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_kernel = cached_njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 _TOLERANCE = 1e-10
 # Added to decaying signals, which would otherwise end as slow denormal numbers.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..compiler.cpu.runner import CpuRunner
-from ..data.dataset import Dataset, as_signal, check_samples
+from ..data.dataset import Dataset, as_signal, check_sample_time, check_samples
 from ..data.files import PathLike
 from ..data.whitening import Whitening
 from ..graphs.architecture import Network
@@ -28,8 +28,6 @@ from .metrics import Score, channel_scores
 from .operating_point import linearize, rest_state
 from .stepper import Stepper
 from .summary import Summary
-
-_DT_TOLERANCE = 0.01
 
 
 class ExtrapolationWarning(UserWarning):
@@ -144,11 +142,7 @@ class Model:
         """`data` with its channels in the model's order; refused if it does not suit the model."""
         if not isinstance(data, Dataset):
             raise ValueError(f"expected a Dataset, not {type(data).__name__}")
-        self.check_sample_time(data.dt)
-        inputs = channel_order(data.input_names, self.input_names, "inputs")
-        outputs = channel_order(data.output_names, self.output_names, "outputs")
-        u, y = [u[:, inputs] for u in data.u], [y[:, outputs] for y in data.y]
-        return Dataset(u, y, self.dt or data.dt, self.input_names, self.output_names)
+        return data.matching(self.input_names, self.output_names, self.dt)
 
     def check_sample_time(self, dt: float | None) -> None:
         """Refuse data that were sampled at another rate than the model's."""
@@ -253,27 +247,7 @@ def load(path: PathLike) -> Model:
     return Model(**storage.load(path))
 
 
-def check_sample_time(given: float | None, wanted: float | None) -> None:
-    if given and wanted and abs(given / wanted - 1) > _DT_TOLERANCE:
-        raise ValueError(
-            f"the data are sampled every {given:g} s, but the model steps every {wanted:g} s; "
-            "resample them"
-        )
-
-
 def whole_number(value: Any, what: str, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}")
     return int(value)
-
-
-def channel_order(given: tuple[str, ...], wanted: tuple[str, ...], side: str) -> list[int]:
-    """By name if all are there; else by position, unless that would mix channels up."""
-    if set(wanted) <= set(given):
-        return [given.index(name) for name in wanted]
-    misplaced = any(name in given and given.index(name) != i for i, name in enumerate(wanted))
-    if misplaced or len(given) != len(wanted):
-        raise ValueError(
-            f"the data have {side} [{', '.join(given)}], but the model has [{', '.join(wanted)}]"
-        )
-    return list(range(len(wanted)))

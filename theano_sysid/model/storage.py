@@ -42,9 +42,8 @@ def save(model: dict[str, Any], path: PathLike) -> None:
         }
         for group, arrays in groups.items():
             for name, values in arrays.items():
-                # A checksum makes a flipped bit an error, not another model. Dead times are
-                # large matrices of zeros.
-                filters = {"fletcher32": True, "compression": "gzip"} if values.size else {}
+                # Dead times are large matrices of zeros.
+                filters = {"compression": "gzip"} if values.size else {}
                 file.create_dataset(f"{group}/{name}", data=values, **filters)
 
 

@@ -52,7 +52,7 @@ class Kernel(Source):
         """Its arguments: pointers to numbers, pointers to int64, then plain int64."""
         kinds = {f"CPointer({self.dtype})": numbers, "CPointer(int64)": indices, "int64": counts}
         arguments = {name: kind for kind, names in kinds.items() for name in names.split()}
-        self.line(f"@cfunc(void({', '.join(arguments.values())}), cache=True, error_model='numpy')")
+        self.line(f"@cached_cfunc(void({', '.join(arguments.values())}), error_model='numpy')")
         with self.block(f"def kernel({', '.join(arguments)}):"):
             self.line("mode = simd.flush_denormals()")
             yield
@@ -61,7 +61,7 @@ class Kernel(Source):
     def compile(self) -> Compiled:
         header = [
             f"from numba.types import CPointer, int64, void, {self.dtype}",
-            "from numba import cfunc",
+            "from theano_sysid.compiler.machine_code import cached_cfunc",
             f"from {__package__} import simd",
             f"from {__package__}.simd import Access, Shape",
             *(f"{name} = simd.{factory}" for factory, name in self._intrinsics.items()),

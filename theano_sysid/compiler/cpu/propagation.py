@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from ..machine_code import cached_njit
 from . import simd
 from .simd import Access, Shape, call, pointer_to
 
@@ -28,7 +29,7 @@ _times_transition = simd.contraction(Access(row=1, k=TILE_ROWS, scalar=True), _I
 _times_taps = simd.contraction(Access(k=1, scalar=True), _IN_PANEL, None)
 _times_transposed = simd.contraction(Access(row=1, k=PANEL, scalar=True), _IN_PANEL, None)
 
-_entry_point = njit(cache=True, nogil=True, error_model="numpy")
+_entry_point = cached_njit(nogil=True, error_model="numpy")
 _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 

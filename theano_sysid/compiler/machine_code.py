@@ -1,0 +1,60 @@
+"""Numba's cache of machine code, with checksums: what is damaged is compiled again."""
+
+import hashlib
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.caching import IndexDataCacheFile
+from numba.core.ccallback import CFunc
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`numba.njit`, with a cache that is checked before it is loaded."""
+    return lambda function: _with_checked_cache(njit(**options)(function))
+
+
+def cached_cfunc(signature: Any, **options: Any) -> Callable[[Callable[..., Any]], CFunc]:
+    """`numba.cfunc`, with a cache that is checked before it is loaded."""
+
+    def decorate(function: Callable[..., Any]) -> CFunc:
+        types = signature.args, signature.return_type
+        compiled = _with_checked_cache(CFunc(function, types, locals={}, options=options))
+        compiled.compile()
+        return compiled
+
+    return decorate
+
+
+def _with_checked_cache(function: Any) -> Any:
+    function.enable_caching()
+    # Numba has no public way to choose how its cache is stored.
+    function._cache._cache_file.__class__ = _CheckedFiles
+    return function
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """Numba's cache files, each followed by its checksum. One that fails counts as absent."""
+
+    @contextmanager
+    def _open_for_write(self, filepath: str) -> Iterator[io.BytesIO]:
+        yield (content := io.BytesIO())
+        with super()._open_for_write(filepath) as file:
+            file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_whole(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+
+
+def _is_whole(path: str) -> bool:
+    content = Path(path).read_bytes() if os.path.exists(path) else b""
+    return hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]
