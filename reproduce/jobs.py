@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import joblib
 from tqdm import tqdm
 
+from theano_sysid.compiler.backends import device_in_turn
 from theano_sysid.data.files import open_hdf5, write_hdf5
 
 from .fingerprint import STUDY_LAYERS, fingerprint, versions
@@ -50,14 +52,15 @@ class Job:
             digest.update(array.tobytes())
         return digest.hexdigest()[:32]
 
-    def run(self) -> tuple[str, list[Outcome]]:
-        """Do the work, here."""
+    def run(self, turn: int = 0) -> tuple[str, list[Outcome]]:
+        """Do the work, here. Jobs for a GPU take the machine's cards by their `turn`."""
         if fingerprint(self.layers, self.backend) != self.code:
             raise ValueError(
                 "a worker has other code or library versions than this process; "
                 "install the same on every machine, restart the workers and run again"
             )
-        return self.key, self.function(self.records, *self.arguments)
+        with device_in_turn(self.backend, turn):
+            return self.key, self.function(self.records, *self.arguments)
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,11 @@ class Runner:
             # A job is the callable, not an argument: joblib would scatter an argument to one Dask
             # worker, and it would be lost with that worker.
             parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-            for key, outcomes in parallel(joblib.delayed(job.run)() for job in waiting):
+            turns = accumulate((job.backend == "cuda" for job in waiting), initial=0)
+            calls = (
+                joblib.delayed(job.run)(turn) for job, turn in zip(waiting, turns, strict=False)
+            )
+            for key, outcomes in parallel(calls):
                 self._save(key, outcomes)
                 done[key] = outcomes
                 bar.update()

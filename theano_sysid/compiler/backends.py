@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -20,17 +21,21 @@ def require(backend: str) -> None:
     if backend not in BACKENDS:
         raise ValueError(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
     if backend == "cuda":
-        _require_card()
+        if find_spec("numba_cuda") is None:
+            raise ValueError("device cuda needs numba-cuda: pip install 'theano-sysid[gpu]'")
+        from .cuda.cards import require_card
+
+        require_card()
 
 
-def _require_card() -> None:
-    """Numba's simulator counts as a card, but only the user can turn it on."""
-    if find_spec("numba_cuda") is None:
-        raise ValueError("device cuda needs numba-cuda: pip install 'theano-sysid[gpu]'")
-    from numba import cuda
+def device_in_turn(backend: str, turn: int) -> AbstractContextManager[object]:
+    """Within it, CUDA work runs on one of this machine's cards, which take turns."""
+    require(backend)
+    if backend != "cuda":
+        return nullcontext()
+    from .cuda.cards import card_in_turn
 
-    if not cuda.is_available():
-        raise ValueError("device cuda needs an NVIDIA card and its driver, and none was found")
+    return card_in_turn(turn)
 
 
 def trainer_class(backend: str) -> type[Trainer]:
