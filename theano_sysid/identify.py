@@ -13,11 +13,11 @@ from .data.dataset import Dataset
 from .data.whitening import Whitening
 from .families.family import Finished, Known
 from .families.table import FAMILIES
-from .model.intervals import Coverage, ErrorTable, Replicates
+from .model.intervals import Coverage, ErrorTable, Replicates, runs_from_zero
 from .model.model import Model, whole_number
 from .model.summary import Summary
 from .optimise.networks import delayed
-from .optimise.samples import Samples
+from .optimise.samples import Samples, is_settled
 from .select import evidence
 from .select.comparison import estimate
 from .select.inputs import MAX_DELAY
@@ -192,20 +192,23 @@ def _identify(
     outcome, finished = finish(outcome)
     winner = outcome.winner
 
-    samples = (held or posed.problem.measured).delayed(finished.delays)
-    windows = posed.information.windows(_MEASURED_SAMPLES)
-    if posed.problem.validation:
-        windows = posed.problem.validation.folds.windows
+    problem, windows = posed.problem, posed.information.windows(_MEASURED_SAMPLES)
+    if problem.validation:
+        windows = problem.validation.folds.windows
+    u, y = (held or problem.samples).delayed(finished.delays).cut(windows)
+    y_hat = runs_from_zero(finished.network, u, y, free=not problem.horizon)
+    misses = (np.vstack(y_hat) - np.vstack(y))[is_settled(windows)]
     optimism = 1.0 if held else winner.mean.mean_squares / winner.mean.trial.fitted
-    errors = ErrorTable.measure(finished.network, *samples.cut(windows), optimism)
+    with_drift = (held or problem.measured).cut(windows)[1]
+    errors = ErrorTable.measure(finished.network, u, with_drift, y_hat, optimism)
     network = delayed(finished.network, finished.delays)
     replicates = Replicates.of(
         network, [delayed(each, finished.delays) for each in finished.replicates]
     )
-    coverage = Coverage.of(posed.problem.samples, finished.ignored, max(finished.delays, default=0))
+    coverage = Coverage.of(problem.samples, finished.ignored, max(finished.delays, default=0))
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
     summary = _summarise(
-        data, method, posed, outcome, finished, whitening, set_aside, watch.stopped
+        data, method, posed, outcome, finished, misses, whitening, set_aside, watch.stopped
     )
     return Model(
         network, whitening, data.input_names, data.output_names, data.dt,
@@ -223,11 +226,15 @@ def _whitened(data: Dataset, whitening: Whitening) -> Samples:
 
 def _summarise(
     data: Dataset, method: str, posed: Posed, outcome: Outcome, finished: Finished,
-    whitening: Whitening, set_aside: list[str], stopped: bool,
+    misses: np.ndarray, whitening: Whitening, set_aside: list[str], stopped: bool,
 ) -> Summary:  # fmt: skip
+    """`misses` are the finished model's errors on the judged records, in whitened units."""
     problem, winner, linear = posed.problem, outcome.winner, outcome.results[0]
     rivals = [each for result in outcome.results for each in (result.mean, *result.last)]
     rmse, standard_error = estimate(winner.mean, rivals)
+    # The comparison knew each first state. In use, the first measurements have to give it.
+    in_use = np.fmax(_root_mean_square(misses) / rmse, 1)
+    rmse, standard_error = in_use * rmse, in_use * standard_error
     judged = (problem.validation or problem).samples.y
     stopped |= outcome.hurried
     return Summary(
@@ -240,10 +247,7 @@ def _summarise(
         horizon=problem.horizon,
         outputs=list(data.output_names),
         held_out_rmse=(rmse * whitening.y_scale).tolist(),
-        mean_rmse=(
-            np.sqrt(np.nansum(judged**2, axis=0) / np.isfinite(judged).sum(axis=0))
-            * whitening.y_scale
-        ).tolist(),
+        mean_rmse=(_root_mean_square(judged) * whitening.y_scale).tolist(),
         candidates={
             name: float(np.exp((winner.mean.loss + gap) / 2))
             for name, gap in outcome.losses.items()
@@ -260,3 +264,7 @@ def _summarise(
         held_out_error=(standard_error * whitening.y_scale).tolist(),
         delays=list(finished.delays),
     )
+
+
+def _root_mean_square(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.nansum(values**2, axis=0) / np.isfinite(values).sum(axis=0).clip(1))

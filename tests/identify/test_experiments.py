@@ -174,6 +174,20 @@ def test_intervals_under_slow_noise(fit, rng):
     assert 0.88 <= np.mean(shares) <= 0.995
 
 
+def test_intervals_follow_errors_that_grow_with_the_signal(rng):
+    def record(samples):
+        loud = np.arange(samples) // 300 % 2 == 1
+        u = rng.normal(size=samples) * np.where(loud, 1, 0.1)
+        return u, noisy(rng, resonance(u * rng.normal(1, 0.2, samples), 12, 0.2), 0.002), loud
+
+    model = ts.fit(ts.Dataset(*record(3000)[:2]), "n4sid-em", progress=False)
+    u, y, loud = record(6000)
+    low, high = np.squeeze(model.simulate_interval(u, y[:50]))
+    inside = (low <= y) & (y <= high)
+    assert 0.9 < inside[loud].mean() < 0.99 and inside[~loud].mean() > 0.9
+    assert np.median((high - low)[~loud]) < np.median((high - low)[loud]) / 3
+
+
 def test_many_channels(fit, rng):
     mixing = rng.normal(size=(2, 16, 3))
 

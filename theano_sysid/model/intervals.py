@@ -14,12 +14,14 @@ from ..linear.arx import bridged
 from ..linear.kalman import free_run
 from ..optimise.jackknife import linear_share
 from ..optimise.noise import correlation_length
-from ..optimise.samples import Samples, is_settled
-from .forecast import filtered
+from ..optimise.samples import Samples, is_settled, warm_up
+from .forecast import filtered, predict_ahead
 
 LEVELS = np.array([0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99, 0.995, 0.999])
 _LONGEST_HORIZON = 4096
 _STEPS_A_HORIZON, _LEAST_ORIGINS = 30_000, 30
+# An envelope outlasts a few swings of the output. These shares of the variance may follow it.
+_ENVELOPE_MEMORIES, _SHARES = 4, np.array([0, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
 # A fresh draw of the same random input overshoots the old extremes by about this share of the span.
 RANGE_MARGIN = 0.1
 # Beyond the training inputs, the output is in doubt by this many of its standard deviations for
@@ -34,20 +36,44 @@ class Interval(NamedTuple):
     high: np.ndarray
 
 
+class Envelope(NamedTuple):
+    """Errors that grow with the signal, as those of a wrong resonance do.
+
+    Their variance is scaled by ``1 − share + share · power / typical``, where the power is the
+    square of the whitened prediction, held at its peaks and fading over `memory` samples.
+    `shares` is (horizons, outputs).
+    """
+
+    shares: np.ndarray
+    typical: np.ndarray
+    memory: np.ndarray
+
+    def powers(self, y_hat: np.ndarray) -> np.ndarray:
+        """Relative to the typical one, for each sample of a prediction."""
+        fading = np.arange(len(y_hat))[:, None] / self.memory
+        logs = 2 * np.log(np.abs(np.nan_to_num(y_hat)).clip(1e-9, 1e9))
+        return np.exp(np.maximum.accumulate(logs + fading, axis=0) - fading) / self.typical
+
+
 class ErrorTable(NamedTuple):
-    """Quantiles of the absolute error, (horizons, `LEVELS`, outputs), in whitened units."""
+    """Quantiles of the absolute error, (horizons, `LEVELS`, outputs), in whitened units.
+
+    With an `envelope`, they are those at the typical power.
+    """
 
     horizons: np.ndarray
     quantiles: np.ndarray
+    envelope: Envelope | None = None
 
     @classmethod
     def measure(
         cls, network: Network, u: Sequence[np.ndarray], y: Sequence[np.ndarray],
-        optimism: np.ndarray | float,
+        y_hat: Sequence[np.ndarray], optimism: np.ndarray | float,
     ) -> "ErrorTable":  # fmt: skip
         """From forecasts along records. New records' squared errors are `optimism` times larger.
 
         Half of that excess is the weights' variance, which `Replicates` adds sample by sample.
+        `y_hat` holds the model's runs along the records, which give the envelope.
         """
         runner = CpuRunner(prediction_loop(network.architecture, "float64"), network.weights)
         samples, lengths = Samples.of(u, y), np.array([len(record) for record in y])
@@ -55,55 +81,101 @@ class ErrorTable(NamedTuple):
         settled = np.flatnonzero(is_settled(samples.records))
         left = np.repeat(samples.bounds[1:], lengths)[settled] - settled
         horizons = 2 ** np.arange(int(np.clip(left.max() // 2, 1, _LONGEST_HORIZON)).bit_length())
-        quantiles = []
-        for horizon in horizons:
-            origins = settled[left >= horizon]
-            count = max(_STEPS_A_HORIZON // horizon, _LEAST_ORIGINS)
-            origins = origins[:: len(origins) // count + 1]
-            rows = origins[:, None] + np.arange(horizon)
-            run = runner.run(samples.u[rows], np.nan * samples.y[rows], states=states[origins])
-            # The last quarter of each forecast stands for its end.
-            errors = (np.nan_to_num(run.output, nan=1e300) - samples.y[rows])[:, horizon * 3 // 4 :]
-            by_sample = np.full(samples.y.shape, np.nan)
-            by_sample[rows[:, horizon * 3 // 4 :]] = errors
-            by_sample = by_sample[np.unique(rows[:, horizon * 3 // 4 :])]
-            independent = np.isfinite(by_sample).sum(axis=0) / correlation_length(by_sample)
-            channels = errors.reshape(-1, errors.shape[2]).T
-            quantiles.append(
-                [_quantiles(*each) for each in zip(channels, independent, strict=True)]
-            )
-        # A longer horizon is never surer; NaN, where nothing was measured, is passed over.
-        table = np.fmax.accumulate(np.transpose(quantiles, (0, 2, 1)), axis=0)
-        excess = np.fmax(optimism - np.ones(table.shape[2]), 0) / 2
-        table = table * np.sqrt(1 + excess * np.nan_to_num(table / table[-1]) ** 2)
-        return cls(horizons, np.where(np.isnan(table), np.inf, table))
 
-    def half_widths(self, ages: np.ndarray, level: float, growth: float) -> np.ndarray:
-        """For predictions made `ages` (samples, outputs) after the last measurement.
+        outputs = samples.y.shape[1]
+        memory = _ENVELOPE_MEMORIES * correlation_length(bridged(samples.y))
+        envelope = Envelope(np.zeros((len(horizons), outputs)), np.ones(outputs), memory)
+        powers = np.vstack([envelope.powers(run) for run in y_hat])
+        envelope = envelope._replace(typical=powers.mean(axis=0))
+        powers /= envelope.typical
+        table = np.empty((len(horizons), len(LEVELS), outputs))
+        for h, horizon in enumerate(horizons):
+            rows, errors = _forecast_errors(
+                runner, samples, states, settled[left >= horizon], horizon
+            )
+            by_sample = np.full(samples.y.shape, np.nan)
+            by_sample[rows] = errors
+            by_sample = by_sample[np.unique(rows)]
+            independent = np.isfinite(by_sample).sum(axis=0) / correlation_length(by_sample)
+            for i in range(outputs):
+                known = ~np.isnan(errors[:, i])
+                error, power = errors[known, i], powers[rows[known], i]
+                envelope.shares[h, i] = share = _likeliest_share(error, power, independent[i])
+                table[h, :, i] = _quantiles(error / _spread(share, power), independent[i])
+        # A longer horizon is never surer; NaN, where nothing was measured, is passed over.
+        table = np.fmax.accumulate(table, axis=0)
+        excess = np.fmax(optimism - np.ones(outputs), 0) / 2
+        table = table * np.sqrt(1 + excess * np.nan_to_num(table / table[-1]) ** 2)
+        return cls(horizons, np.where(np.isnan(table), np.inf, table), envelope)
+
+    def half_widths(
+        self, y_hat: np.ndarray, ages: np.ndarray, level: float, growth: float
+    ) -> np.ndarray:
+        """For whitened predictions made `ages` (samples, outputs) after the last measurement.
 
         Past the longest horizon measured, widths grow as the age to the power `growth`.
         """
         if not LEVELS[0] <= level <= LEVELS[-1]:
             raise ValueError(f"level must be from {LEVELS[0]} to {LEVELS[-1]}, not {level!r}")
-        widths = np.empty(ages.shape)
+        widths, shares = np.empty(ages.shape), np.zeros(ages.shape)
         for channel, age in enumerate(ages.T):
             at_level = [np.interp(level, LEVELS, row) for row in self.quantiles[..., channel]]
             beyond = np.maximum(age / self.horizons[-1], 1) ** growth
             widths[:, channel] = np.interp(age, self.horizons, at_level) * beyond
-        return widths
+            if self.envelope:
+                shares[:, channel] = np.interp(age, self.horizons, self.envelope.shares[:, channel])
+        return widths * _spread(shares, self.envelope.powers(y_hat)) if self.envelope else widths
+
+
+def runs_from_zero(
+    network: Network, u: Sequence[np.ndarray], y: Sequence[np.ndarray], free: bool
+) -> list[np.ndarray]:
+    """Along each record: one step ahead; or, if `free`, with no measurement after the warm-up."""
+    runner = CpuRunner(prediction_loop(network.architecture, "float64"), network.weights)
+    runs = []
+    for inputs, fed in zip(u, map(np.copy, y), strict=True):
+        if free:
+            fed[warm_up(len(fed)) :] = np.nan
+        runs.append(predict_ahead(runner, inputs, fed, 1))
+    return runs
+
+
+def _forecast_errors(
+    runner: CpuRunner, samples: Samples, states: np.ndarray, origins: np.ndarray, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the errors of the last quarter of forecasts, which stands for their end."""
+    count = max(_STEPS_A_HORIZON // horizon, _LEAST_ORIGINS)
+    origins = origins[:: len(origins) // count + 1]
+    rows = origins[:, None] + np.arange(horizon)
+    run = runner.run(samples.u[rows], np.nan * samples.y[rows], states=states[origins])
+    errors = np.nan_to_num(run.output, nan=1e100).clip(-1e100, 1e100) - samples.y[rows]
+    last = slice(horizon * 3 // 4, None)
+    return rows[:, last].ravel(), errors[:, last].reshape(-1, errors.shape[2])
+
+
+def _spread(share: np.ndarray | float, power: np.ndarray) -> np.ndarray:
+    return np.sqrt(1 - share + share * power)
+
+
+def _likeliest_share(errors: np.ndarray, powers: np.ndarray, independent: float) -> float:
+    """By Laplace's likelihood, which a few large errors do not sway, and Schwarz's criterion."""
+    if not errors.any():
+        return 0.0
+    spreads = _spread(_SHARES[:, None], powers)
+    deviances = 2 * (np.log(spreads).mean(axis=1) + np.log(np.mean(abs(errors) / spreads, axis=1)))
+    price = np.log(len(errors)) * (_SHARES > 0)
+    return float(_SHARES[np.argmin(independent * deviances + price)])
 
 
 def _quantiles(errors: np.ndarray, independent: float) -> np.ndarray:
     """Those of the absolute errors, widened as Student's t says for so few independent ones."""
-    errors = np.abs(errors[~np.isnan(errors)])
     if not len(errors):
         return np.full(len(LEVELS), np.nan)
     tails = (1 + LEVELS) / 2
     # A mean is known half as well as a variance, if errors are correlated; and it was fitted.
     n = max(independent / 2, 5)
-    return (
-        np.quantile(errors, LEVELS) * np.sqrt((n + 1) / (n - 1)) * stdtrit(n, tails) / ndtri(tails)
-    )
+    widening = np.sqrt((n + 1) / (n - 1)) * stdtrit(n, tails) / ndtri(tails)
+    return np.quantile(np.abs(errors), LEVELS) * widening
 
 
 class Replicates(NamedTuple):
@@ -121,6 +193,11 @@ class Replicates(NamedTuple):
             for name, w in network.weights.items()
         }
         return cls({name: shift for name, shift in shifts.items() if shift.any()})
+
+    def student(self, level: float) -> float:
+        """The half-width in standard deviations: a variance from so few folds is itself unsure."""
+        folds = max(map(len, self.shifts.values()), default=2)
+        return float(stdtrit(folds - 1, (1 + level) / 2))
 
     def variances(
         self, network: Network, predict: Callable[[CpuRunner], np.ndarray]

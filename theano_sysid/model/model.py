@@ -186,15 +186,16 @@ class Model:
     ) -> Interval:  # fmt: skip
         centre, scale = predict_ahead(self.runner, u, y, horizon, state), self.whitening.y_scale
         growth = 0.0 if self.summary.kind == "stable" else 1.0
-        noise = self.errors.half_widths(ages(y, horizon), level, growth)
-        u, y, variance = self.whitening.inputs(u), self.whitening.outputs(y), np.zeros(y.shape)
+        y_hat = self.whitening.outputs(centre)
+        squares = self.errors.half_widths(y_hat, ages(y, horizon), level, growth) ** 2
+        u, y = self.whitening.inputs(u), self.whitening.outputs(y)
         if self.replicates:
-            variance += self.replicates.variances(
+            squares += self.replicates.student(level) ** 2 * self.replicates.variances(
                 self.network, lambda runner: predict_ahead(runner, u, y, horizon, state)
             )
         if self.coverage:
-            variance += self.coverage.variances(u)
-        width = np.hypot(noise, ndtri((1 + level) / 2) * np.sqrt(variance)) * scale
+            squares += ndtri((1 + level) / 2) ** 2 * self.coverage.variances(u)
+        width = np.sqrt(squares) * scale
         return Interval(centre - width, centre + width)
 
     def _record(self, u: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:

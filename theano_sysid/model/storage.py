@@ -13,7 +13,7 @@ from ..graphs.architecture import Architecture, Network
 from ..graphs.delay import Delayed
 from ..graphs.residual import Ensemble, Residual
 from ..graphs.rnn import Rnn
-from .intervals import LEVELS, Coverage, ErrorTable, Replicates
+from .intervals import LEVELS, Coverage, Envelope, ErrorTable, Replicates
 from .summary import Summary
 
 FORMAT, VERSION = "theano_sysid.model", 2
@@ -22,6 +22,7 @@ _ARCHITECTURES = {kind.__name__.lower(): kind for kind in (Rnn, Residual, Ensemb
 
 def save(model: dict[str, Any], path: PathLike) -> None:
     """Write the fields of a `Model`."""
+    horizons, quantiles, envelope = model["errors"]
     with write_hdf5(path, FORMAT, VERSION) as file:
         texts = {
             "architecture": _describe(model["network"].architecture),
@@ -35,7 +36,8 @@ def save(model: dict[str, Any], path: PathLike) -> None:
         groups = {
             "weights": model["network"].weights,
             "whitening": model["whitening"]._asdict(),
-            "errors": model["errors"]._asdict() | {"levels": LEVELS},
+            "errors": {"horizons": horizons, "quantiles": quantiles, "levels": LEVELS},
+            "envelope": envelope._asdict() if envelope else {},
             "training": {"input_range": model["input_range"]},
             "replicates": model["replicates"].shifts if model["replicates"] else {},
             "coverage": model["coverage"]._asdict() if model["coverage"] else {},
@@ -48,7 +50,7 @@ def save(model: dict[str, Any], path: PathLike) -> None:
 
 
 def load(path: PathLike) -> dict[str, Any]:
-    """Read the fields of a `Model`. Version 1 has no replicates and no coverage."""
+    """Read the fields of a `Model`. Version 1 has no replicates, coverage or envelope."""
     with open_hdf5(path, FORMAT, VERSION, "fit the model again, or restore the file") as file:
         architecture = _rebuild(_text(file, "architecture"))
         m, p, shapes = architecture.inputs, architecture.outputs, architecture.shapes
@@ -60,7 +62,10 @@ def load(path: PathLike) -> dict[str, Any]:
             name: _array(file, f"replicates/{name}", (len(rows), *shapes[name]))
             for name, rows in file.get("replicates", {}).items()
         }
-        coverage = {name: values[()] for name, values in file.get("coverage", {}).items()}
+        coverage, envelope = (
+            {name: values[()] for name, values in file.get(group, {}).items()}
+            for group in ("coverage", "envelope")
+        )
         dt = float(file.attrs["dt"])
         return {
             "network": Network(architecture, weights),
@@ -69,7 +74,7 @@ def load(path: PathLike) -> dict[str, Any]:
             "output_names": tuple(_text(file, "output_names")),
             "dt": None if np.isnan(dt) else dt,
             "input_range": _array(file, "training/input_range", (2, m)),
-            "errors": ErrorTable(horizons, quantiles),
+            "errors": ErrorTable(horizons, quantiles, Envelope(**envelope) if envelope else None),
             "summary": Summary(**_text(file, "summary")),
             "replicates": Replicates(shifts),
             "coverage": Coverage(**coverage) if coverage else None,
