@@ -206,3 +206,8 @@ def test_the_watch_sees_a_missing_barrier(monkeypatch):
     monkeypatch.setattr(printer.TilePrinter, "reading", lambda self, signals: None)
     with pytest.raises(AssertionError, match=r"race|unwritten"):
         train("cuda", window_loop(RNN, "float32"))
+
+
+def test_a_random_graph_of_every_operation(tangle):
+    loop = window_loop(tangle(4), "float32")
+    assert_close(train("cuda", loop), train("aesara", loop))

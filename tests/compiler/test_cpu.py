@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from theano_sysid.compiler.cpu.bptt import CpuTrainer
 from theano_sysid.compiler.cpu.runner import CpuRunner
-from theano_sysid.compiler.lowering import UnsupportedGraph, lower
+from theano_sysid.compiler.lowering import lower
+from theano_sysid.compiler.translation import UnsupportedGraph
 from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer
 from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.loop import scan
@@ -133,8 +134,8 @@ def test_denormals_are_flushed_inside_a_kernel_alone():
 
 
 def test_an_unknown_operation_is_refused_by_name():
-    loop = scan(lambda p, _, x: ([], at.sin(x)), dtype="float32", shapes={}, streams=[{"x": 2}])
-    with pytest.raises(UnsupportedGraph, match="sin"):
+    loop = scan(lambda p, _, x: ([], at.erf(x)), dtype="float32", shapes={}, streams=[{"x": 2}])
+    with pytest.raises(UnsupportedGraph, match="erf"):
         lower(loop)
 
 

@@ -3,19 +3,10 @@
 import numpy as np
 
 from ..graphs.loop import Weights
-from .expressions import ARITHMETIC, render
+from .operations import render
 from .portable import literals, state_offsets, used_weights
-from .program import Expression, Number, Product, Program, Signal, Weight
+from .program import Expression, Number, Product, Program, Row, Signal, Stack, Weight
 from .source import Source
-
-_FORMATS = ARITHMETIC | {
-    "sqrt": "sqrt({0})",
-    "tanh": "tanh({0})",
-    "isnan": "(isnan({0}) ? 1.0 : 0.0)",
-    "lt": "({0} < {1} ? 1.0 : 0.0)",
-    "maximum": "({0} > {1} ? {0} : {1})",
-    "switch": "({0} == 0.0 ? {2} : {1})",
-}
 
 _ROW_TIMES = """\
 /* Row i of a matrix, times x. A row is stored without its leading and trailing zeros:
@@ -64,13 +55,19 @@ def _print_body(source: Source, program: Program) -> None:
 
 
 def _print_loop(source: Source, target: Signal, value: Expression) -> None:
+    if target.rows == 1 or isinstance(value, Stack):
+        for row, part in enumerate(value.parts if isinstance(value, Stack) else [value]):
+            source.line(f"{target.name}[{row}] = {render(part, 'c', _element)};")
+        return
     with source.block(f"for (long i = 0; i < {target.rows}; i++)"):
-        source.line(f"{target.name}[i] = {render(value, _FORMATS, _element)};")
+        source.line(f"{target.name}[i] = {render(value, 'c', _element)};")
 
 
-def _element(leaf: Expression) -> str:
-    row = "0" if leaf.rows == 1 else "i"
+def _element(leaf: Expression, row: int | str = "i") -> str:
+    row = 0 if leaf.rows == 1 else row
     match leaf:
+        case Row():
+            return _element(leaf.operand, leaf.index)
         case Number():
             return f"({leaf.value!r})" if leaf.value < 0 else repr(leaf.value)
         case Signal():

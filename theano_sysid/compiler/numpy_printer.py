@@ -1,19 +1,10 @@
 """Prints a step as Python that uses only the oldest parts of NumPy, imported as `np`."""
 
 from ..graphs.loop import Weights
-from .expressions import ARITHMETIC, render
+from .operations import render
 from .portable import literals, state_offsets, used_weights
-from .program import Expression, Number, Product, Program, Signal, Weight
+from .program import Expression, Number, Product, Program, Row, Signal, Stack, Weight, walk
 from .source import Source
-
-_FORMATS = ARITHMETIC | {
-    "sqrt": "np.sqrt({0})",
-    "tanh": "np.tanh({0})",
-    "isnan": "(1.0 * np.isnan({0}))",
-    "lt": "(1.0 * ({0} < {1}))",
-    "maximum": "np.maximum({0}, {1})",
-    "switch": "np.where({0} == 0.0, {2}, {1})",
-}
 
 
 def print_numpy(program: Program, weights: Weights) -> str:
@@ -32,8 +23,8 @@ def print_numpy(program: Program, weights: Weights) -> str:
             source.line(f"{state.name} = state[{offset}:{offset + state.rows}]")
         for target, value in program.stages:
             if target.rows:
-                text = render(value, _FORMATS, _vector)
-                if isinstance(value, Number) or value.rows < target.rows:
+                text = render(value, "numpy", _vector)
+                if value.rows < target.rows or _is_number(value):
                     text = f"np.zeros({target.rows}) + {text}"
                 source.line(f"{target.name} = {text}")
         next_states = ", ".join(state.name for state in program.next_states)
@@ -41,10 +32,18 @@ def print_numpy(program: Program, weights: Weights) -> str:
     return str(source)
 
 
+def _is_number(value: Expression) -> bool:
+    return not any(isinstance(part, Signal | Weight) for part in walk(value))
+
+
 def _vector(leaf: Expression) -> str:
     match leaf:
         case Number():
             return repr(leaf.value)
+        case Row():
+            return f"{_vector(leaf.operand)}[{leaf.index}:{leaf.index + 1}]"
+        case Stack():
+            return f"np.hstack([{', '.join(map(_vector, leaf.parts))}])"
         case Signal():
             return leaf.name
         case Weight():

@@ -1,16 +1,13 @@
-"""The small typed program that a step of a `scan` is lowered to, and that every printer reads."""
+"""The small typed program that a step of a `scan` is lowered to, and that every printer reads.
+
+Expressions with children compare by identity: they form deep graphs that share much.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
-
-# Aesara's name for each element-wise operation that the printers know. Truth is 1.0 or 0.0.
-OPERATIONS = (
-    "add", "sub", "mul", "true_divide", "neg", "sqr", "sqrt", "tanh",
-    "isnan", "lt", "maximum", "switch",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Number:
     rows = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product:
     """``weight @ operand``. In a finished program the operand is a `Signal`."""
 
@@ -57,7 +54,7 @@ class Product:
         return self.weight.columns if self.transposed else self.weight.rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Apply:
     """One of `OPERATIONS`. Only "add" takes any number of arguments."""
 
@@ -66,7 +63,27 @@ class Apply:
     rows: int
 
 
-Expression: TypeAlias = Signal | Weight | Scalar | Number | Product | Apply
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One row. In a finished program the operand is a `Signal` or a `Weight`."""
+
+    operand: Expression
+    index: int
+    rows = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Single rows, one below the other. In a finished program it is a whole stage, of leaves."""
+
+    parts: tuple[Expression, ...]
+
+    @property
+    def rows(self) -> int:
+        return len(self.parts)
+
+
+Expression: TypeAlias = Signal | Weight | Scalar | Number | Product | Apply | Row | Stack
 
 
 class Stage(NamedTuple):
@@ -127,8 +144,10 @@ class Program:
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
-    if isinstance(expression, Product):
+    if isinstance(expression, Product | Row):
         return (expression.operand,)
+    if isinstance(expression, Stack):
+        return expression.parts
     return expression.arguments if isinstance(expression, Apply) else ()
 
 

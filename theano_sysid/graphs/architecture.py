@@ -26,7 +26,7 @@ class Architecture:
 
     @property
     def state_sizes(self) -> tuple[int, ...]:
-        """The length of each state vector. All start at zero; the first holds the dynamics."""
+        """The length of each state vector. All start at zero; any counters come last."""
         raise NotImplementedError
 
     def step(

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .symbolic import COMPILING, MODE, Tensor, aesara, at
+from .symbolic import MODE, Tensor, aesara, at, deep_recursion, unbroadcast
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Weights: TypeAlias = dict[str, np.ndarray]
@@ -40,6 +40,15 @@ class Loop:
         return [name for name in self.shapes if name not in self.fixed]
 
 
+def _declared(*shape: int) -> tuple[int | None, ...]:
+    """Aesara sums the gradient of a broadcast value only along axes that are declared to be 1."""
+    return tuple(1 if size == 1 else None for size in shape)
+
+
+def _with_rows(state: Tensor, rows: int) -> Tensor:
+    return at.specify_shape(state, (1, None)) if rows == 1 else state
+
+
 def scan(
     body: Body,
     *,
@@ -54,10 +63,10 @@ def scan(
 
     `p` holds the weights and scalars as attributes; a vector arrives as a column.
     """
-    weights = {name: at.tensor(dtype, (None,) * len(s), name=name) for name, s in shapes.items()}
+    weights = {name: at.tensor(dtype, _declared(*s), name=name) for name, s in shapes.items()}
     settings = {name: at.scalar(name, dtype) for name in scalars}
     sequences = {
-        name: at.tensor(dtype, (None, 1 if rows == 1 else None, None), name=name)
+        name: at.tensor(dtype, (None, *_declared(rows), None), name=name)
         for stream in streams
         for name, rows in stream.items()
     }
@@ -67,13 +76,13 @@ def scan(
     def step(*arguments: Tensor) -> list[Tensor]:
         rest = iter(arguments)
         samples = {name: next(rest) for name in sequences}
-        states = [next(rest) for _ in initial]
+        states = [_with_rows(next(rest), rows) for rows in state_sizes]
         columns = (w.dimshuffle(0, "x") if w.ndim == 1 else w for w in rest)
         p = SimpleNamespace(**dict(zip(parameters, columns, strict=True)))
         next_states, output = body(p, states, **samples)
-        return [*next_states, output]
+        return [*(unbroadcast(state, 0) for state in next_states), output]
 
-    with COMPILING:
+    with deep_recursion():
         results, _ = aesara.scan(
             step,
             sequences=list(sequences.values()),

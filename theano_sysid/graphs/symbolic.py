@@ -2,8 +2,11 @@
 
 import logging
 import os
+import sys
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 from unittest import mock
 
@@ -19,25 +22,30 @@ with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings()
     warnings.simplefilter("ignore")
     import aesara
     import aesara.tensor as at
+    from aesara.compile.builders import OpFromGraph
     from aesara.graph.basic import Constant, ancestors
     from aesara.scan.op import Scan
-    from aesara.tensor.elemwise import DimShuffle, Elemwise
-    from aesara.tensor.math import Dot, Sum
+    from aesara.tensor.elemwise import Elemwise
+    from aesara.tensor.math import Dot
+    from aesara.tensor.shape import unbroadcast
+    from aesara.tensor.subtensor import get_constant_idx
 
 __all__ = [
     "COMPILING",
     "MODE",
     "Constant",
-    "DimShuffle",
     "Dot",
     "Elemwise",
+    "OpFromGraph",
     "Scan",
-    "Sum",
     "Tensor",
     "aesara",
     "ancestors",
     "at",
+    "deep_recursion",
+    "get_constant_idx",
     "number",
+    "unbroadcast",
 ]
 
 Tensor: TypeAlias = Any
@@ -45,6 +53,18 @@ Tensor: TypeAlias = Any
 COMPILING = threading.RLock()
 # Without a C compiler Aesara's rewrites cost far more time than they save.
 MODE = None if aesara.config.cxx else aesara.compile.Mode(linker="vm", optimizer=None)
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """`aesara.grad` and the compiler recurse along a graph, and a Runge–Kutta step is a long one."""
+    with COMPILING:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, 100_000))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def number(value: float, like: Tensor) -> Tensor:

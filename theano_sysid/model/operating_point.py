@@ -28,7 +28,7 @@ class Dynamics:
     Attributes
     ----------
     order : int
-        The length of the state vector that holds the dynamics; counters may follow it.
+        How many states hold the dynamics; counters may follow them.
     unmeasured : ndarray
         The `y` of a free run.
     start : ndarray
@@ -38,7 +38,7 @@ class Dynamics:
     def __init__(self, model: Model) -> None:
         self.runner = runner = model.runner
         self.jacobian = Linearizer(*model.graph)
-        self.order = runner.loop.state_sizes[0]
+        self.order = self.jacobian.order
         self.unmeasured = np.full(len(model.output_names), np.nan)
         sizes = runner.state_size, len(model.input_names), *[len(self.unmeasured)] * 2
         self.scratch, self._buffers = runner.scratch(), [np.zeros(size) for size in sizes]

@@ -47,17 +47,33 @@ class Vectors:
             registers = [self.add(self.shuffle(*p, even), self.shuffle(*p, odd)) for p in pairs]
         return registers
 
+    def apply(self, method: tuple[str, ...], *arguments: Any) -> Any:
+        """An operation, by its `cpu` entry in the table."""
+        return getattr(self, method[0])(*method[1:], *arguments)
+
     def _call(self, name: str, *arguments: Any) -> Any:
-        kind = ir.FunctionType(self.type, [self.type] * len(arguments))
-        name = f"llvm.{name}.v{self.type.count}f{32 if self.single else 64}"
+        kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        function.attributes.add("readnone")
         return self.builder.call(function, arguments)
+
+    def instruction(self, name: str, *arguments: Any) -> Any:
+        return self._call(f"llvm.{name}.v{self.type.count}f{32 if self.single else 64}", *arguments)
+
+    def library(self, name: str, *arguments: Any) -> Any:
+        """A function of the C library, lane by lane."""
+        result = ir.Constant(self.type, ir.Undefined)
+        for lane in map(_I32, range(self.type.count)):
+            numbers = [self.builder.extract_element(argument, lane) for argument in arguments]
+            value = self._call(name + "f" * self.single, *numbers)
+            result = self.builder.insert_element(result, value, lane)
+        return result
 
     def _choose(self, relation: str, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(relation, a, b), yes, no)
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
-        return self._call("fmuladd", a, b, c)
+        return self.instruction("fmuladd", a, b, c)
 
     def add(self, a: Any, b: Any) -> Any:
         return self.builder.fadd(a, b, flags=_FUSE)
@@ -68,7 +84,7 @@ class Vectors:
     def mul(self, a: Any, b: Any) -> Any:
         return self.builder.fmul(a, b, flags=_FUSE)
 
-    def true_divide(self, a: Any, b: Any) -> Any:
+    def divide(self, a: Any, b: Any) -> Any:
         return self.builder.fdiv(a, b)
 
     def neg(self, a: Any) -> Any:
@@ -77,17 +93,14 @@ class Vectors:
     def sqr(self, a: Any) -> Any:
         return self.mul(a, a)
 
-    def sqrt(self, a: Any) -> Any:
-        return self._call("sqrt", a)
-
     def isnan(self, a: Any) -> Any:
         return self._choose("==", a, a, self.constant(0), self.constant(1))
 
-    def lt(self, a: Any, b: Any) -> Any:
-        return self._choose("<", a, b, self.constant(1), self.constant(0))
+    def compare(self, relation: str, a: Any, b: Any) -> Any:
+        return self._choose(relation, a, b, self.constant(1), self.constant(0))
 
-    def maximum(self, a: Any, b: Any) -> Any:
-        return self._choose(">", a, b, a, b)
+    def extreme(self, relation: str, a: Any, b: Any) -> Any:
+        return self._choose(relation, a, b, a, b)
 
     def switch(self, condition: Any, a: Any, b: Any) -> Any:
         return self._choose("==", condition, self.constant(0), b, a)
@@ -104,7 +117,7 @@ class Vectors:
         twice_p = self.mul(x, self._polynomial(top / 4.0 ** np.arange(len(top)), z))
         q = self._polynomial(bottom / 4.0 ** np.arange(len(bottom)), z)
         quarter = self.mul(twice_p, self.constant(0.25))
-        return self.true_divide(self.mul(twice_p, q), self.fma(quarter, twice_p, self.sqr(q)))
+        return self.divide(self.mul(twice_p, q), self.fma(quarter, twice_p, self.sqr(q)))
 
     def _polynomial(self, coefficients: np.ndarray, z: Any) -> Any:
         value = self.constant(coefficients[-1])

@@ -40,9 +40,14 @@ class _TrainingKernel:
             *backward.d_states,
             backward.d_output,
         }
-        self.frame = self.lanes.frame(
-            s for s in [*program.signals, *backward.signals] if s not in untaped
-        )
+        # Gradients are summed after the last step, when a state's derivatives have been overwritten.
+        self.copies = {
+            left: Signal(f"taped_{left.name}", left.rows)
+            for _, left, _ in backward.gradients
+            if left in (*backward.d_next_states, *backward.d_states)
+        }
+        signals = [*program.signals, *backward.signals, *self.copies.values()]
+        self.frame = self.lanes.frame(s for s in signals if s not in untaped)
         self.carried = Frame(program.states, self.lanes.lanes)
         self.derivatives = Frame(backward.d_next_states, self.lanes.lanes)
         self.shares = self.units.frame.size + 2 * self.derivatives.size
@@ -119,6 +124,7 @@ class _TrainingKernel:
         with kernel.block("for t in range(steps):"):
             kernel.line(f"f = {self.tape} + (steps - 1 - t) * {size}")
             lanes.stages(self.backward.stages)
+            lanes.copy(self.copies.values(), self.copies)
             kernel.line("later, earlier = earlier, later")
 
     def _print_gradients(self) -> None:
@@ -139,7 +145,8 @@ class _TrainingKernel:
         kernel, count, weight = self.kernel, self.lanes.lanes, term.weight
 
         def factor(signal: Signal, row: str) -> tuple[Access, str]:
-            stride = self.frame.size if signal in self.frame.offsets else 0
+            signal = self.copies.get(signal, signal)
+            stride = 0 if signal == self.backward.d_output else self.frame.size
             return Access(count, count, stride), f"x, {self.lanes.places[signal]} + {row} * {count}"
 
         zero = kernel.fill(kernel.shape(rows, columns), 0.0)

@@ -12,15 +12,14 @@ from .printer import Kernel, LanePrinter
 class JacobianPrinter:
     """Prints a step for many windows, then one backward pass for each row of its results.
 
-    The rows are those of the next first state, then of the output. Memory behind `x` is the
+    The rows are those of the next live states, then of the output. Memory behind `x` is the
     forward frame, then a backward frame for each row; it ends at `size`.
     """
 
     def __init__(self, kernel: Kernel, loop: Loop, sequences: tuple[str, ...] = ()) -> None:
         self.kernel = kernel
         self.program, self.backward = program, backward = differentiate(loop, sequences)
-        assert list(backward.live) == [0], "only the first state may carry derivatives"
-        self.order = program.states[0].rows
+        self.order = sum(state.rows for state in backward.d_states)
         self.rows = self.order + program.output.rows
         self.lanes = LanePrinter(kernel, program, program.scalars)
         self.forward_frame = self.lanes.frame(program.signals)
@@ -37,7 +36,7 @@ class JacobianPrinter:
     def memory(self, size: int) -> np.ndarray:
         """Memory for a call, with the unit vectors in place."""
         x, lanes = aligned_zeros(size, self.kernel.dtype), self.lanes.lanes
-        # The two seeds lead a backward frame, one after the other.
+        # The seeds lead a backward frame, one after the other.
         seeds = self.offset(self.backward.d_next_states[0])
         for row in range(self.rows):
             x[seeds + row * (self.backward_frame.size + lanes) :][:lanes] = 1

@@ -17,7 +17,7 @@ class _LinearizingKernel:
     def __init__(self, loop: Loop) -> None:
         self.kernel = kernel = Kernel(loop.dtype)
         self.step = step = JacobianPrinter(kernel, loop, ("u",))
-        self.derivatives = step.backward.d_states[0], step.backward.d_sequences["u"]
+        self.derivatives = *step.backward.d_states, step.backward.d_sequences["u"]
         self.columns = sum(signal.rows for signal in self.derivatives)
         program, width = step.program, kernel.width
         sequences = " ".join(f"in_{signal.name}" for signal in program.sequences)
@@ -46,7 +46,7 @@ class _LinearizingKernel:
 
 
 class Linearizer:
-    """d(next first state, output) / d(first state, u) of a prediction loop, for fixed weights.
+    """d(next state, output) / d(state, u) of a prediction loop, for its `order` live states.
 
     The kernel at `address` takes `packed_weights`, `scratch`, then states, u, y and Jacobians with
     a row for each point, and the number of points. Not shared between threads.
@@ -57,7 +57,7 @@ class Linearizer:
             self._kernel = kernel = _LinearizingKernel(loop)
         self._loop, step = loop, kernel.step
         self._widths = [sum(loop.state_sizes), *(signal.rows for signal in step.program.sequences)]
-        self.shape = step.rows, kernel.columns
+        self.order, self.shape = step.order, (step.rows, kernel.columns)
         self.address = kernel.function.address
         self.scratch = step.memory(step.size)
         self.packed_weights = step.lanes.weights.pack(

@@ -7,6 +7,7 @@ import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ import numpy as np
 from ...graphs.loop import Weights
 from ..cache import load_module
 from ..layout import FlatWeights, Frame, aligned_zeros, round_up
-from ..program import Apply, Expression, Number, Product, Program, Scalar, Signal, Stage, Weight
+from ..operations import OPERATIONS
+from ..program import Apply, Expression, Number, Product, Program, Row, Scalar, Signal, Stage, Weight
 from ..source import Source
+from .rowwise import Routine, is_rowwise
 from .simd import Access, Shape, machine
 
 _ONE_NUMBER = Access(scalar=True)
@@ -78,6 +81,10 @@ class Kernel(Source):
     def fill(self, shape: Shape, value: float | str) -> str:
         return f"{self.intrinsic('filler', shape)}({value})"
 
+    def apply(self, operation: str, *tiles: str) -> str:
+        name = self.intrinsic("elementwise", OPERATIONS[operation].cpu, len(tiles))
+        return f"{name}({', '.join(tiles)})"
+
     def load(self, shape: Shape, access: Access, place: str) -> str:
         return f"{self.intrinsic('loader', shape, access)}({place})"
 
@@ -127,14 +134,35 @@ class Kernel(Source):
 class _StagePrinter:
     """What both layouts share. `places` gives the offset of each signal from `x`."""
 
+    # How many numbers a row of a signal holds.
+    lanes = 1
+
     def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str]) -> None:
         self.kernel, self.program, self.scalars = kernel, program, list(scalars)
         self.places: dict[Signal, str] = {}
 
     def stages(self, stages: Iterable[Stage]) -> None:
-        for target, value in stages:
-            for i, shape in self._tiles(target.rows):
-                self.kernel.store(self._value(value, shape, i), *self._signal(target, i, False))
+        for rowwise, group in groupby(stages, is_rowwise):
+            if rowwise:
+                self._routine(group)
+                continue
+            for target, value in group:
+                for i, shape in self._tiles(target.rows):
+                    self.kernel.store(self._value(value, shape, i), *self._signal(target, i, False))
+
+    def _routine(self, stages: Iterable[Stage]) -> None:
+        routine = Routine(self._locate)
+        for stage in stages:
+            routine.add(stage)
+        shape = Shape(1, 1, self.lanes, self.kernel.dtype)
+        places = "".join(f"({base}), " for base in routine.bases)
+        self.kernel.line(f"{self.kernel.intrinsic('routine', shape, routine.instructions)}(({places}))")
+
+    def _locate(self, whole: Signal | Weight, row: int) -> tuple[str, int]:
+        if isinstance(whole, Weight):
+            return "w, 0", self._start(whole) + row
+        base, _, offset = self.places[whole].rpartition(" + ")
+        return f"x, {base or 0}", int(offset) + row * self.lanes
 
     def copy(self, targets: Iterable[Signal], sources: Iterable[Expression]) -> None:
         self.stages(map(Stage, targets, sources))
@@ -150,18 +178,22 @@ class _StagePrinter:
                 return kernel.load(shape, *self._signal(value, i, value.rows == 1))
             case Weight():
                 return kernel.load(shape, *self._column(value, i))
+            case Row(Signal() | Weight() as whole, row):
+                base, offset = self._locate(whole, row)
+                access = Access(scalar=self.lanes == 1 or isinstance(whole, Weight))
+                return kernel.load(shape, access, f"{base} + {offset}")
             case Product():
                 return self._sum([value], shape, i)
             case Apply(operation="add"):
                 return self._sum(value.arguments, shape, i)
-        arguments = ", ".join(self._value(argument, shape, i) for argument in value.arguments)
-        return f"{kernel.intrinsic('elementwise', value.operation)}({arguments})"
+        assert isinstance(value, Apply)
+        return kernel.apply(value.operation, *(self._value(a, shape, i) for a in value.arguments))
 
     def _sum(self, terms: Sequence[Expression], shape: Shape, i: str) -> str:
         plain = [self._value(term, shape, i) for term in terms if not isinstance(term, Product)]
         total = plain[0] if plain else self.kernel.fill(shape, -0.0)
         for term in plain[1:]:
-            total = f"{self.kernel.intrinsic('elementwise', 'add')}({total}, {term})"
+            total = self.kernel.apply("add", total, term)
         # In the order that the operands are computed, so that the sum waits as little as it can.
         order = list(self.places)
         products = [term for term in terms if isinstance(term, Product)]
@@ -172,6 +204,9 @@ class _StagePrinter:
     def _operand(self, product: Product) -> str:
         assert isinstance(product.operand, Signal)
         return f"x, {self.places[product.operand]}"
+
+    def _start(self, weight: Weight) -> int:
+        raise NotImplementedError
 
     def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
         raise NotImplementedError
@@ -217,6 +252,9 @@ class LanePrinter(_StagePrinter):
     def element(self, signal: Signal, row: str) -> str:
         return f"x[{self.places[signal]} + {row} * {self.lanes} + lane]"
 
+    def _start(self, weight: Weight) -> int:
+        return self.weights.slices[weight.name].start
+
     def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
         most = min(16, machine().registers * 3 // 4)
         for i, size in self.kernel.tiles("i", rows, most):
@@ -227,15 +265,14 @@ class LanePrinter(_StagePrinter):
         return Access(stride), f"x, {self.places[signal]} + {i} * {stride}"
 
     def _column(self, weight: Weight, i: str) -> tuple[Access, str]:
-        stride, start = int(weight.rows > 1), self.weights.slices[weight.name].start
+        stride, start = int(weight.rows > 1), self._start(weight)
         return Access(stride, scalar=True), f"w, {start} + {i} * {stride}"
 
     def _factors(self, product: Product, i: str) -> tuple[tuple[Access, str], tuple[Access, str]]:
         weight = product.weight
         row, k = (1, weight.columns) if product.transposed else (weight.columns, 1)
-        start = self.weights.slices[weight.name].start
         return (
-            (Access(row=row, k=k, scalar=True), f"w, {start} + {i} * {row}"),
+            (Access(row=row, k=k, scalar=True), f"w, {self._start(weight)} + {i} * {row}"),
             (Access(k=self.lanes), self._operand(product)),
         )
 
@@ -258,6 +295,9 @@ class UnitPrinter(_StagePrinter):
             values = np.reshape(weights[weight.name], (weight.rows, weight.columns))
             block.reshape(weight.columns, self._padded(weight))[:, : weight.rows] = values.T
         return flat
+
+    def _start(self, weight: Weight) -> int:
+        return self._starts[weight]
 
     def _padded(self, weight: Weight) -> int:
         return round_up(weight.rows, self.kernel.width)

@@ -116,12 +116,13 @@ def sums_of_squares(y_hat: np.ndarray, errors: Errors) -> np.ndarray:
 def accumulate(
     step: tuple[int, int, int], jacobians: tuple[int, int], frame: np.ndarray, pattern: Pattern,
     runs: Runs, errors: Errors, states: np.ndarray, groups: np.ndarray, grams: np.ndarray,
-    crosses: np.ndarray, finals: np.ndarray,
+    crosses: np.ndarray, finals: np.ndarray, jacobian: np.ndarray,
 ) -> None:  # fmt: skip
     """Sum ``[J r]ᵀ [J r]``, whose columns are a window's first state, the weights, and last r.
 
     The rows of the first state go to `crosses`, by piece. The upper triangle of the others goes
-    to ``grams[groups[piece]]``. `finals`, unless empty, gets each piece's last sensitivities.
+    to ``grams[groups[piece]]``. `finals`, unless empty, gets each piece's last sensitivities,
+    and `jacobian` the row of ``[J r]`` for each point and output.
     """
     order, panels, segments = pattern.order, pattern.panels, runs.segments
     outputs, lags = errors.target.shape[1], errors.taps.shape[1]
@@ -168,6 +169,8 @@ def accumulate(
                         for k in range(lags):
                             taps[clock - k] = errors.scales[c] * errors.taps[c, k]
                         _filter(history, i, taps, block, filled)
+                        for k in range(jacobian.shape[2]):
+                            jacobian[t, i, k] = block[k // PANEL, filled, k % PANEL]
                         filled += 1
                 if filled >= _BLOCK:
                     _add_gram(block, filled, grams, groups[piece])

@@ -1,6 +1,6 @@
 """A prediction loop's runs, and their Gauss–Newton sums by forward sensitivities."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from .jacobians import JacobianPrinter
 from .printer import Kernel
 from .propagation import LANES, PANEL, PIECE, TILE_ROWS, Errors, Pattern, Runs
 from .runner import CpuRunner
+from .structure import reach
 
-_PROBES = 4
+_NO_ROWS = np.empty((0, 0, 0))
 
 
 class Sums(NamedTuple):
@@ -53,28 +54,48 @@ class _JacobianKernel:
                 kernel.line(f"b = {step.forward_frame.size} + row * {stride}")
                 step.lanes.stages(step.backward.stages)
         self.function = kernel.compile()
-        # For each weight, where the two signals lie whose product is its direct effect.
-        self.factors = np.full((step.lanes.weights.size, 2), -1)
+        # A row for each use of a weight: its index, and the two signals whose product is its effect.
+        uses = [np.zeros((0, 3), int)]
         for weight, left, right in step.backward.gradients:
-            entries = self.factors[step.lanes.weights.slices[weight.name]]
-            assert (entries < 0).all(), f"{weight.name} is used twice in a step"
-            entries[:] = np.indices((weight.rows, weight.columns)).reshape(2, -1).T * LANES
-            entries += step.offset(left), step.offset(right)
+            entries = np.r_[step.lanes.weights.slices[weight.name]]
+            places = np.indices((weight.rows, weight.columns)).reshape(2, -1).T * LANES
+            uses.append(np.c_[entries, places + (step.offset(left), step.offset(right))])
+        self.uses = np.vstack(uses)
 
     def _print_change_test(self, kernel: Kernel) -> None:
-        """The backward pass is skipped if it would read what it read last time, as if linear.
+        """A linear model's backward pass is skipped if it would read what it read last time.
 
         Copies of that lie behind the frames, up to `size`.
         """
-        step = self.step
+        step, program = self.step, self.step.program
         read = {node for _, value in step.backward.stages for node in walk(value)}
-        kernel.line(f"changed = x[{step.size}] != 0", f"x[{step.size}] = 0")
+        moving = set(program.states[: len(step.backward.live)])
+        for target, value in program.stages:
+            if moving.intersection(walk(value)):
+                moving.add(target)
         self.size = step.size + LANES
-        for signal in [signal for signal in step.program.signals if signal in read]:
+        if any(signal.rows for signal in read & moving):
+            kernel.line("changed = True")
+            return
+        kernel.line(f"changed = x[{step.size}] != 0", f"x[{step.size}] = 0")
+        for signal in [signal for signal in program.signals if signal in read]:
             with kernel.block(f"for i in range({signal.rows * LANES}):"):
                 now, before = f"x[{step.offset(signal)} + i]", f"x[{self.size} + i]"
                 kernel.line(f"changed |= {now} != {before}", f"{before} = {now}")
             self.size += signal.rows * LANES
+
+
+@lru_cache(256)
+def _reached(loop: Loop, used: bytes) -> np.ndarray:
+    """Which places in the Jacobian kernel's memory can be other than zero."""
+    step = _JacobianKernel(loop).step
+    seen = np.ones(step.size // LANES, bool)
+    frames = seen[step.forward_frame.size // LANES :].reshape(step.rows, -1)
+    marks = step.lanes.weights.unpack(np.frombuffer(used, bool))
+    for signal, reached in reach(step.backward, marks).items():
+        first = step.backward_frame.offsets[signal] // LANES
+        frames[:, first : first + signal.rows] = reached.T
+    return seen
 
 
 @cache
@@ -125,7 +146,9 @@ class Sensitivities(Simulator):
         super().__init__(loop)
         with COMPILING:
             self._kernel = _JacobianKernel(loop)
-        if w.shape != (len(self._kernel.factors),) or (self._kernel.factors[free] < 0).any():
+        flat = self._kernel.step.lanes.weights
+        fixed = [flat.slices[name] for name in loop.fixed]
+        if w.shape != (flat.size,) or any(((s.start <= free) & (free < s.stop)).any() for s in fixed):
             raise ValueError("the weights do not fit the loop, or a fixed one was set free")
         self._frame = self._kernel.step.memory(self._kernel.size)
         self._outputs = self._kernel.step.program.output.rows
@@ -142,6 +165,13 @@ class Sensitivities(Simulator):
         upper = grams.transpose(0, 2, 1, 3).reshape(-1, width, width)[:, columns][:, :, columns]
         return Sums(_symmetric(upper), _symmetric(crosses[:, :, :n]), crosses[:, :, columns])
 
+    def jacobian(self, w: np.ndarray, runs: Runs, x0: np.ndarray, errors: Errors) -> np.ndarray:
+        """``[J r]`` itself, shaped (points, outputs, order + free + 1); zero where not scored."""
+        rows = np.zeros((*runs.y.shape, self._pattern.panels * PANEL))
+        groups = np.zeros(runs.segments[-1, PIECE] + 1, int)
+        self._accumulate(w, runs, self._prepare(w, x0), errors, groups, 0, rows)
+        return rows[:, :, np.r_[: self._order + len(self._free), -1]]
+
     def step(self, w: np.ndarray, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Free steps from several points: next states, and d(next state, ŷ) / d(state, weights)."""
         each, y = np.arange(len(x)), np.full((len(x), self._outputs), np.nan)
@@ -153,7 +183,7 @@ class Sensitivities(Simulator):
 
     def _accumulate(
         self, w: np.ndarray, runs: Runs, states: np.ndarray, errors: Errors, groups: np.ndarray,
-        final_rows: int,
+        final_rows: int, rows: np.ndarray = _NO_ROWS,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
         panels, pieces = self._pattern.panels, runs.segments[-1, PIECE] + 1
         grams = np.zeros((groups.max() + 1, panels, panels * PANEL, PANEL))
@@ -161,45 +191,35 @@ class Sensitivities(Simulator):
         self._frame[self._kernel.step.size] = 1  # The weights have changed.
         propagation.accumulate(
             self._step, (self._kernel.function.address, w.ctypes.data), self._frame, self._pattern,
-            runs, errors, states, groups, grams, crosses, finals,
+            runs, errors, states, groups, grams, crosses, finals, rows,
         )  # fmt: skip
         return grams, crosses, finals
 
     def _find_pattern(self, w: np.ndarray) -> Pattern:
-        step, n, seen = self._kernel.step, self._order, self._probe(w)
+        step, n, used = self._kernel.step, self._order, w != 0
+        used[self._free] = True
+        seen = _reached(self._loop, used.tobytes())
         frames = step.backward_frame.size * np.r_[:n, step.order : step.rows][:, None]
         height = round_up(len(frames), TILE_ROWS)
 
-        sources = frames + step.offset(step.backward.d_states[0]) + LANES * np.arange(n)
-        row, state = np.nonzero(seen[sources])
+        d_states = [step.offset(d) + LANES * np.arange(d.rows) for d in step.backward.d_states]
+        sources = frames + np.concatenate(d_states)[:n]
+        row, state = np.nonzero(seen[sources // LANES])
         tile, spans = row // TILE_ROWS, np.zeros((height // TILE_ROWS, 2), int)
         targets = (tile * n + state) * TILE_ROWS + row % TILE_ROWS
         transition = np.column_stack([targets, sources[row, state]])
         for i in np.unique(tile):
             spans[i] = state[tile == i].min(), np.ptp(state[tile == i]) + 1
 
-        left, right = self._kernel.factors[self._free].T
-        row, weight = np.nonzero(seen[frames + left] & seen[right])
-        panel, column = np.divmod(n + weight, PANEL)
+        columns = np.full(len(w), -1)
+        columns[self._free] = n + np.arange(len(self._free))
+        weight, left, right = self._kernel.uses[columns[self._kernel.uses[:, 0]] >= 0].T
+        row, use = np.nonzero(seen[(frames + left) // LANES])
+        panel, column = np.divmod(columns[weight[use]], PANEL)
         targets = (panel * height + row) * PANEL + column
-        direct = np.column_stack([targets, frames[row, 0] + left[weight], right[weight]])
+        direct = np.column_stack([targets, frames[row, 0] + left[use], right[use]])
         panels = round_up(n + len(self._free) + 1, PANEL) // PANEL
         return Pattern(n, panels, transition, spans, direct)
-
-    def _probe(self, w: np.ndarray) -> np.ndarray:
-        """Which signals are not zero at some random points, measured or not, and random weights."""
-        rng, used = np.random.default_rng(0), w != 0
-        used[self._free] = True
-        weights = used * rng.uniform(0.01, 0.1, len(w))
-        seen = np.zeros(len(self._frame) // LANES, bool)
-        sizes = self._runner.state_size, self._loop.streams[0]["u"], self._outputs
-        for probe in range(_PROBES):
-            x, u, y = (rng.uniform(-1, 1, (LANES, size)) for size in sizes)
-            fed = y if probe % 2 else y * np.nan
-            self._frame[self._kernel.step.size] = 1
-            self._kernel.function(weights, self._frame, x, u, fed, LANES, self._order)
-            seen |= self._frame.reshape(-1, LANES).any(axis=1)
-        return np.repeat(seen, LANES)
 
 
 def _symmetric(upper: np.ndarray) -> np.ndarray:

@@ -224,14 +224,14 @@ def accumulator(access: Access) -> Any:
     return accumulate
 
 
-def elementwise(operation: str) -> Any:
+def elementwise(method: tuple[str, ...], arity: int) -> Any:
     """``apply(*tiles)`` for a method of `Vectors`."""
 
     def typed(*tiles: Tile) -> tuple[Any, Callable[..., Any]]:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             v = _Registers(builder, tiles[0].shape)
             columns = zip(*map(v.unpack, arguments), strict=True)
-            return v.pack([getattr(v, operation)(*registers) for registers in columns])
+            return v.pack([v.apply(method, *registers) for registers in columns])
 
         return tiles[0](*tiles), emit
 
@@ -240,7 +240,37 @@ def elementwise(operation: str) -> Any:
         lambda _, a, b: typed(a, b),
         lambda _, a, b, c: typed(a, b, c),
     ]
-    return intrinsic(by_arity[getattr(Vectors, operation).__code__.co_argcount - 2])
+    return intrinsic(by_arity[arity - 1])
+
+
+def routine(shape: Shape, instructions: list[tuple]) -> Any:
+    """``run(((pointer, offset), ...))``: a `rowwise.Routine`, on one register at a time."""
+
+    @intrinsic
+    def run(_: Any, places: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            v, values = _Registers(builder, shape), list[Any]()
+            pairs = cgutils.unpack_tuple(builder, arguments[0])
+            bases = [v.shift(*cgutils.unpack_tuple(builder, pair)) for pair in pairs]
+            for instruction in instructions:
+                values.append(_execute(v, instruction, bases, values))
+
+        return types.none(places), emit
+
+    return run
+
+
+def _execute(v: _Registers, instruction: tuple, bases: list[Any], values: list[Any]) -> Any:
+    match instruction:
+        case "number", number:
+            return v.constant(number)
+        case "apply", method, *arguments:
+            return v.apply(method, *(values[i] for i in arguments))
+        case "store", base, offset, value:
+            cell = v.address(bases[base], Access(offset), 1, 0)
+            return v.builder.store(values[value], cell, align=4)
+        case kind, base, offset:
+            return v.read(bases[base], Access(offset, scalar=kind == "repeat"), 1, 0)
 
 
 def _control_register(builder: Any, instruction: str, cell: Any) -> None:

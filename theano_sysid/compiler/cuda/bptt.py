@@ -8,7 +8,7 @@ import numpy as np
 from ...graphs.loop import Loop
 from ...graphs.symbolic import COMPILING
 from ...graphs.updates import Rule, update_loop
-from ..expressions import render
+from ..operations import render
 from ..layout import round_up
 from ..lowering import differentiate, lower
 from ..program import Expression, Number, Outer, Scalar, Signal, Weight, walk
@@ -16,7 +16,7 @@ from ..trainer import Trainer
 from .intrinsics import Access
 from .kernel import COUNT, FLOATS, INTEGERS, Kernel, reserve, upload
 from .layout import ROWS, WARP, WINDOWS, Block, padded
-from .printer import FORMATS, TilePrinter, tile_of, traded_in, uniform
+from .printer import TilePrinter, tile_of, traded_in, uniform
 
 # A window's weight in the mean loss. Spare lanes repeat the last window and count for nothing.
 _SHARE = Signal("share", 1)
@@ -205,7 +205,7 @@ class TrainingKernel:
             for state, place in zip(update.states, places, strict=True):
                 kernel.line(f"{leaf(state)} = {kernel.get(place)}")
             for target, value in update.stages:
-                kernel.line(f"{leaf(target)} = {render(value, FORMATS, leaf)}")
+                kernel.line(f"{leaf(target)} = {render(value, 'cuda', leaf)}")
             for state, place in zip(update.next_states, places, strict=True):
                 kernel.put(place, leaf(state))
             if self.tiles.shared_weights:

@@ -38,7 +38,7 @@ class Kernel(Source):
         # Numba's cache does not notice a changed import, so the source names its version.
         digest = hashlib.sha256(Path(intrinsics.__file__).read_bytes()).hexdigest()
         head = [
-            "from math import sqrt, tanh",
+            "import math",
             "from numba import cuda",
             "from numpy import float32",
             f"from {intrinsics.__name__} import Access, add, add_product, loader, storer",

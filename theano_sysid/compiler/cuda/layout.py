@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..layout import round_up
-from ..program import Product, Signal, Stage, Weight, walk
+from ..program import Product, Row, Signal, Stage, Weight, walk
 
 # A thread's tile: one 16-byte load of weights serves its rows, one 8-byte load its windows.
 ROWS, WINDOWS = 4, 2
@@ -54,7 +54,7 @@ class Block(NamedTuple):
 def foreign_reads(stage: Stage) -> set[Signal]:
     """The signals of which a stage reads other threads' elements."""
     parts = list(walk(stage.value))
-    operands = [part.operand for part in parts if isinstance(part, Product)]
+    operands = [part.operand for part in parts if isinstance(part, Product | Row)]
     broadcast = [part for part in parts if part.rows != stage.target.rows]
     return {part for part in operands + broadcast if isinstance(part, Signal)}
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..expressions import ARITHMETIC, render
-from ..program import Expression, Number, Product, Program, Scalar, Signal, Stage, Weight
+from ..operations import render
+from ..program import Expression, Number, Product, Program, Row, Scalar, Signal, Stack, Stage, Weight
 from .intrinsics import Access
 from .kernel import Kernel
 from .layout import (
@@ -19,17 +19,6 @@ from .layout import (
     padded,
     tiles,
 )
-
-# Without fast math: it would drop the test for NaN, and its tanh has only 11 good bits.
-FORMATS = {
-    **ARITHMETIC,
-    "sqrt": "float32(sqrt({0}))",
-    "tanh": "float32(tanh({0}))",
-    "isnan": "cuda.selp({0} != {0}, ONE, ZERO)",
-    "lt": "cuda.selp({0} < {1}, ONE, ZERO)",
-    "maximum": "cuda.selp({0} > {1}, {0}, {1})",
-    "switch": "cuda.selp({0} == ZERO, {2}, {1})",
-}
 
 
 def uniform(leaf: Expression) -> str:
@@ -175,11 +164,17 @@ class TilePrinter:
             def leaf(part: Expression) -> str:
                 if isinstance(part, Number | Scalar):
                     return uniform(part)
+                if isinstance(part, Stack):
+                    chosen = leaf(part.parts[-1])
+                    for i in range(r, part.rows - 1, ROWS):
+                        chosen = f"cuda.selp(row == {i - r}, {leaf(part.parts[i])}, {chosen})"
+                    return chosen
                 if part not in operands:
                     operands[part] = self._operand(part, broadcast=part.rows < rows)
-                return f"{operands[part]}[{r % part.rows}][{0 if isinstance(part, Weight) else w}]"
+                is_weight = isinstance(part.operand if isinstance(part, Row) else part, Weight)
+                return f"{operands[part]}[{r % part.rows}][{0 if is_weight else w}]"
 
-            return render(value, FORMATS, leaf)
+            return render(value, "cuda", leaf)
 
         return tile_of(range(height(rows)), element)
 
@@ -187,10 +182,13 @@ class TilePrinter:
         kernel, row = self.kernel, "0" if leaf.rows == 1 else "row"
         if isinstance(leaf, Product):
             return self._product(leaf, row)
+        rows = height(leaf.rows)
+        if isinstance(leaf, Row):
+            leaf, row, broadcast = leaf.operand, str(leaf.index), True
         if isinstance(leaf, Weight):
-            return kernel.let(kernel.load(*self._cells(leaf, row, height(leaf.rows), "0", 1)))
+            return kernel.let(kernel.load(*self._cells(leaf, row, rows, "0", 1)))
         assert isinstance(leaf, Signal)
-        where = self._across_lanes(leaf, "0", 1) if broadcast else self._owned(leaf)
+        where = self._across_lanes(leaf, row, 1) if broadcast else self._owned(leaf)
         return kernel.let(kernel.load(*where))
 
     def _cells(
