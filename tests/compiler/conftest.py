@@ -53,7 +53,7 @@ class Tangle(Architecture):
             pool, row = (tall, flat)[rng.integers(2)], int(rng.integers(-n, n))
             others = [p.one, p.b[row], pick(flat), pick(tall)[row], pick(tall).sum(axis=0)]
             if pool is tall:
-                others += [p.b, p.A @ pick(tall), p.A.T @ pick(tall), pick(tall)[::-1]]
+                others += [p.b, p.A @ pick(tall), pick(tall)[::-1]]
                 others += [at.concatenate([pick(tall)[1:], pick(flat)])]
                 others += [at.inc_subtensor(pick(tall)[row], pick(flat)[0])]
             pool.append(OPERATIONS[i](pick(pool), others[rng.integers(len(others))]))

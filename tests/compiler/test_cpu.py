@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from theano_sysid.compiler.cpu.bptt import CpuTrainer
 from theano_sysid.compiler.cpu.runner import CpuRunner
 from theano_sysid.compiler.lowering import lower
-from theano_sysid.compiler.translation import UnsupportedGraph
 from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer
+from theano_sysid.compiler.translation import UnsupportedGraph
 from theano_sysid.graphs import pretraining
 from theano_sysid.graphs.loop import scan
 from theano_sysid.graphs.losses import prediction_loop, window_loop

@@ -74,6 +74,11 @@ def test_the_studys_kernels_compile_for_hopper_in_single_precision(name):
     assert int(re.search(r"\.shared \.align 16 \.b8 \S+\[(\d+)\]", ptx)[1]) <= 48 * 1024
 
 
+def test_every_operation_compiles(tangle):
+    ptx = prediction_kernel(prediction_loop(tangle(0), "float32")).kernel.ptx((9, 0))
+    assert "ex2.approx" in ptx
+
+
 def test_a_bare_constant_would_be_caught():
     kernel = Kernel(32, {"x": FLOATS})
     kernel.put("x, thread", f"float32(0.9 * {kernel.get('x, thread')})")

@@ -46,10 +46,7 @@ class Translator:
 
     def outer_products(self, weight: Weight, grad: Tensor) -> list[tuple[Expression, Expression]]:
         """A weight's gradient as pairs (left, right) that stand for sums of ``left @ right.T``."""
-        if grad.ndim == 1:
-            pairs = [(self(grad).expression, ONE)]
-        else:
-            pairs = self._matrix_terms(grad)
+        pairs = [(self(grad).expression, ONE)] if grad.ndim == 1 else self._matrix_terms(grad)
         spread = self.builder.spread
         return [
             (spread(left, weight.rows), spread(right, weight.columns))
@@ -109,7 +106,8 @@ class Translator:
 
     def _product(self, node: Any, _: int) -> Value | None:
         matrix, transposed = _untransposed(node.inputs[0])
-        if not isinstance(weight := self(matrix).expression, Weight):
+        weight = self(matrix).expression
+        if not isinstance(weight, Weight) or (transposed and not self.in_gradient):
             return None
         product = self.builder.product(weight, transposed, self(node.inputs[1]).expression)
         return Value(product, weight.columns if transposed else weight.rows)
@@ -137,7 +135,9 @@ class Translator:
         rows = self._rows(whole)
         for place, i in enumerate(chosen):
             part = self.builder.row(self(change).expression, place)
-            rows[i] = part if node.op.set_instead_of_inc else self.builder.apply("add", rows[i], part)
+            rows[i] = (
+                part if node.op.set_instead_of_inc else self.builder.apply("add", rows[i], part)
+            )
         return self._stacked(rows)
 
     def _join(self, node: Any, _: int) -> Value | None:

@@ -57,7 +57,7 @@ MODE = None if aesara.config.cxx else aesara.compile.Mode(linker="vm", optimizer
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """`aesara.grad` and the compiler recurse along a graph, and a Runge–Kutta step is a long one."""
+    """`aesara.grad` and the compiler recurse along a graph, and a Runge–Kutta step is long."""
     with COMPILING:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, 100_000))

@@ -40,7 +40,7 @@ class _TrainingKernel:
             *backward.d_states,
             backward.d_output,
         }
-        # Gradients are summed after the last step, when a state's derivatives have been overwritten.
+        # Gradients are summed after the last step, when a state's derivatives are overwritten.
         self.copies = {
             left: Signal(f"taped_{left.name}", left.rows)
             for _, left, _ in backward.gradients

@@ -16,7 +16,18 @@ from ...graphs.loop import Weights
 from ..cache import load_module
 from ..layout import FlatWeights, Frame, aligned_zeros, round_up
 from ..operations import OPERATIONS
-from ..program import Apply, Expression, Number, Product, Program, Row, Scalar, Signal, Stage, Weight
+from ..program import (
+    Apply,
+    Expression,
+    Number,
+    Product,
+    Program,
+    Row,
+    Scalar,
+    Signal,
+    Stage,
+    Weight,
+)
 from ..source import Source
 from .rowwise import Routine, is_rowwise
 from .simd import Access, Shape, machine
@@ -156,7 +167,9 @@ class _StagePrinter:
             routine.add(stage)
         shape = Shape(1, 1, self.lanes, self.kernel.dtype)
         places = "".join(f"({base}), " for base in routine.bases)
-        self.kernel.line(f"{self.kernel.intrinsic('routine', shape, routine.instructions)}(({places}))")
+        self.kernel.line(
+            f"{self.kernel.intrinsic('routine', shape, routine.instructions)}(({places}))"
+        )
 
     def _locate(self, whole: Signal | Weight, row: int) -> tuple[str, int]:
         if isinstance(whole, Weight):

@@ -54,12 +54,12 @@ class _JacobianKernel:
                 kernel.line(f"b = {step.forward_frame.size} + row * {stride}")
                 step.lanes.stages(step.backward.stages)
         self.function = kernel.compile()
-        # A row for each use of a weight: its index, and the two signals whose product is its effect.
+        # A row for each use of a weight: its index, and two signals whose product is its effect.
         uses = [np.zeros((0, 3), int)]
         for weight, left, right in step.backward.gradients:
             entries = np.r_[step.lanes.weights.slices[weight.name]]
             places = np.indices((weight.rows, weight.columns)).reshape(2, -1).T * LANES
-            uses.append(np.c_[entries, places + (step.offset(left), step.offset(right))])
+            uses.append(np.c_[entries, np.add(places, [step.offset(left), step.offset(right)])])
         self.uses = np.vstack(uses)
 
     def _print_change_test(self, kernel: Kernel) -> None:
@@ -148,7 +148,9 @@ class Sensitivities(Simulator):
             self._kernel = _JacobianKernel(loop)
         flat = self._kernel.step.lanes.weights
         fixed = [flat.slices[name] for name in loop.fixed]
-        if w.shape != (flat.size,) or any(((s.start <= free) & (free < s.stop)).any() for s in fixed):
+        if w.shape != (flat.size,) or any(
+            ((s.start <= free) & (free < s.stop)).any() for s in fixed
+        ):
             raise ValueError("the weights do not fit the loop, or a fixed one was set free")
         self._frame = self._kernel.step.memory(self._kernel.size)
         self._outputs = self._kernel.step.program.output.rows

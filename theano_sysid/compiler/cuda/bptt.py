@@ -8,9 +8,9 @@ import numpy as np
 from ...graphs.loop import Loop
 from ...graphs.symbolic import COMPILING
 from ...graphs.updates import Rule, update_loop
-from ..operations import render
 from ..layout import round_up
 from ..lowering import differentiate, lower
+from ..operations import render
 from ..program import Expression, Number, Outer, Scalar, Signal, Weight, walk
 from ..trainer import Trainer
 from .intrinsics import Access

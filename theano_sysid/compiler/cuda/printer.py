@@ -5,7 +5,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..operations import render
-from ..program import Expression, Number, Product, Program, Row, Scalar, Signal, Stack, Stage, Weight
+from ..program import (
+    Expression,
+    Number,
+    Product,
+    Program,
+    Row,
+    Scalar,
+    Signal,
+    Stack,
+    Stage,
+    Weight,
+)
 from .intrinsics import Access
 from .kernel import Kernel
 from .layout import (
@@ -184,7 +195,8 @@ class TilePrinter:
             return self._product(leaf, row)
         rows = height(leaf.rows)
         if isinstance(leaf, Row):
-            leaf, row, broadcast = leaf.operand, str(leaf.index), True
+            row, broadcast = str(leaf.index), True
+            leaf = leaf.operand
         if isinstance(leaf, Weight):
             return kernel.let(kernel.load(*self._cells(leaf, row, rows, "0", 1)))
         assert isinstance(leaf, Signal)
