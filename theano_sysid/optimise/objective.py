@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compiler.cpu.propagation import FIRST, Runs
+from ..compiler.cpu.sensitivities import Simulator
+from ..compiler.layout import FlatWeights
+from ..graphs.architecture import Network
+from ..graphs.losses import prediction_loop
 from .samples import Samples, ages_in, is_settled, lengths_of, rows_of
 
 # Forecasts from neighbouring samples say much the same, so only this many overlap, and only
@@ -101,6 +105,12 @@ class Objective:
     def segment_points(self) -> np.ndarray:
         """The first point of each segment."""
         return self.runs.segments[:, FIRST]
+
+    def outputs_from_zero(self, network: Network) -> np.ndarray:
+        """ŷ at each point, when every window starts in the zero state, as a finished model does."""
+        model = Simulator(prediction_loop(network.architecture, "float64"))
+        w = FlatWeights(network.architecture.shapes).pack(network.weights)
+        return model.outputs(w, self.runs, np.zeros((len(self.windows), 0)))
 
     def errors_at(self, horizon: int, y_hat: np.ndarray) -> np.ndarray:
         """For each sample, the error of the forecast that begins there; NaN if none does.

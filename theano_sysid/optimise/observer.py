@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..compiler.cpu.propagation import Runs
-from ..compiler.cpu.sensitivities import Sensitivities, Simulator
+from ..compiler.cpu.sensitivities import Sensitivities
 from ..compiler.layout import FlatWeights
 from ..graphs.architecture import Network
 from ..graphs.losses import prediction_loop
@@ -89,34 +89,35 @@ def with_observer(
 
     def loss(option: Network) -> float:
         # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
-        is_sound = not hidden or horizon or _stays_bounded(option, short, order)
-        return _losses(option, long, order).mean() + (0 if is_sound else _UNSOUND)
+        is_sound = not hidden or horizon or _stays_bounded(option, short)
+        return _losses(option, long).mean() + (0 if is_sound else _UNSOUND)
 
     losses = np.array(list(map(loss, options)))
     # Of those that do equally well here, the one that listens most best bears new conditions.
     best = options[np.flatnonzero(losses <= losses.min() + 0.005)[-1]]
     if hidden:
-        best = min(best, _tuned(best, order, hidden, short, stop), key=loss)
+        # A forecaster's steady gains were trained on all samples; these windows would overfit them.
+        gains = ("K_start",) if horizon else _GAINS
+        best = min(best, _tuned(best, gains, order, hidden, short, stop), key=loss)
     rows = slice(*windows[lengths_of(windows).argmax()])
     lowered = _lowered(best) if hidden and not horizon else [best]
     for option in [each for each in lowered if loss(each) < _UNSOUND / 2] or [best]:
         best, bears_gaps = with_best_skip(option, samples.u[rows], samples.y[rows])
         if bears_gaps:
             break
-    cold_loss = _losses(best, long, order)[1:][-3:].mean() if loss(best) < _UNSOUND / 2 else np.inf
+    cold_loss = _losses(best, long)[1:][-3:].mean() if loss(best) < _UNSOUND / 2 else np.inf
     return resized(best, order, hidden), cold_loss
 
 
-def _stays_bounded(network: Network, objective: Objective, order: int) -> bool:
+def _stays_bounded(network: Network, objective: Objective) -> bool:
     """Whether the filter bears signals far larger than any in training.
 
     They saturate the units, and a gain that suits the units' slopes may not suit what is left.
     """
     u, y, segments = objective.runs
-    w = FlatWeights(network.architecture.shapes).pack(network.weights)
-    model = Simulator(prediction_loop(network.architecture, "float64"))
-    x0, fed = np.zeros((len(objective.windows), order)), np.isfinite(y).any(axis=1)
-    y_hat = model.outputs(w, Runs(_STRESS * u, _STRESS * y, segments), x0)[fed]
+    fed = np.isfinite(y).any(axis=1)
+    stressed = replace(objective, runs=Runs(_STRESS * u, _STRESS * y, segments))
+    y_hat = stressed.outputs_from_zero(network)[fed]
     A, C, K = (network.weights[name] for name in "ACK")
     is_stable = np.isfinite(K).all() and spectral_radius(A - K @ C) <= 1
     return bool(is_stable and np.abs(y_hat).max() < _STRESS**3 * np.abs(y[np.isfinite(y)]).max())
@@ -189,11 +190,9 @@ def _cold_starts(samples: Samples, windows: np.ndarray, forecast: int) -> Object
     return replace(objective, classes=np.where(objective.ahead > 0, forecasts, one_step))
 
 
-def _losses(network: Network, objective: Objective, order: int) -> np.ndarray:
+def _losses(network: Network, objective: Objective) -> np.ndarray:
     """The log mean square error of each class."""
-    w = FlatWeights(network.architecture.shapes).pack(network.weights)
-    model = Simulator(prediction_loop(network.architecture, "float64"))
-    y_hat = model.outputs(w, objective.runs, np.zeros((len(objective.windows), order)))
+    y_hat = objective.outputs_from_zero(network)
     squares = np.where(np.isnan(objective.target), 0, y_hat - objective.target) ** 2
     classes = objective.classes + 1
     means = [np.bincount(classes, each)[1:] / np.bincount(classes)[1:] for each in squares.T]
@@ -201,12 +200,13 @@ def _losses(network: Network, objective: Objective, order: int) -> np.ndarray:
 
 
 def _tuned(
-    network: Network, order: int, hidden: int, objective: Objective, stop: Callable[[], bool]
-) -> Network:
+    network: Network, gains: tuple[str, ...], order: int, hidden: int, objective: Objective,
+    stop: Callable[[], bool],
+) -> Network:  # fmt: skip
     flat, small = FlatWeights(network.architecture.shapes), resized(network, order, hidden)
     if not small.weights["W_e"].any():
         small.weights["W_e"][:] = np.random.default_rng(0).normal(size=small.weights["W_e"].shape)
-    marks = {name: np.full(w.shape, name in _GAINS) for name, w in small.weights.items()}
+    marks = {name: np.full(w.shape, name in gains) for name, w in small.weights.items()}
     free = np.flatnonzero(flat.pack(padded(Network(small.architecture, marks)).weights))
     w = flat.pack(padded(small).weights)
     spread = 1 + np.abs(w[free])

@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiler.cpu.sensitivities import Simulator
-from ...compiler.layout import FlatWeights
 from ...data.dataset import Dataset
 from ...graphs.architecture import Network
-from ...graphs.losses import prediction_loop
 from ...graphs.rnn import Rnn
 from ...linear.poles import Kind
 from ...optimise.objective import Objective
@@ -119,9 +116,7 @@ class RnnFamily(Family[RnnCandidate]):
         """For each sample of the windows, in the free run or in the forecast from it."""
         horizon = self.problem.horizon
         objective = Objective.of_use(samples, windows, horizon)
-        model = Simulator(prediction_loop(network.architecture, "float64"))
-        w = FlatWeights(network.architecture.shapes).pack(network.weights)
-        y_hat = model.outputs(w, objective.runs, np.zeros((len(windows), 0)))
+        y_hat = objective.outputs_from_zero(network)
         return np.where(
             is_settled(windows)[:, None], objective.errors_at(horizon or 1, y_hat), np.nan
         )
