@@ -27,6 +27,9 @@ setup(
         "pillow>=10",
         "pandas>=2.2",
         "openpyxl>=3.1",
+        "xlrd>=2",
+        "pyarrow>=15,<26",  # Later releases need NumPy 2.
+        "chardet>=7.8",
         "joblib>=1.4",
         "threadpoolctl>=3.2",
         "tqdm>=4.66",

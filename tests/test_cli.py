@@ -207,7 +207,8 @@ def test_inspect_and_export(run, model):
 @pytest.mark.parametrize(
     ("text", "advice", "flags"),
     [
-        ("t,volt,speed\n0,1,1\n0.02,2,2\n0.04,1,3\n9,1,1\n", "give --split-gaps", "--split-gaps"),
+        ("t,volt,speed\n0,1,1\n20,2,2\n40,1,3\n", "give --time-unit 's', 'ms'", "--time-unit ms"),
+        ("t,volt,speed\n0,1,1\n0.01,2,2\n0.02,1,3\n", "give --resample 0.02", "--resample 0.02"),
         ("t,volt,speed\n0,1,1\n,2,2\n0.04,1,3\n0.06,1,1\n", "give --no-time", "--no-time"),
         ("time [tick],volt,speed\n0,1,1\n1,2,2\n2,1,3\n", "give --dt", "--dt 0.02"),
         ("volt\tspeed\n1,234\t1\n2,345\t2\n", "give --decimal ','", "--decimal ,"),
@@ -217,6 +218,26 @@ def test_the_advice_of_an_error_is_a_flag_that_works(run, text, advice, flags):
     Path("x.csv").write_text(text)
     assert advice in run("evaluate rig.h5 x.csv", status=1)[1][0]
     run(f"evaluate rig.h5 x.csv {flags}")
+
+
+def test_every_command_says_what_the_reader_did(run, model):
+    RIG.drop(index=[300, *range(600, 700)]).to_csv("x.csv", index=False)
+    out, _ = run(f"fit x.csv --inputs volt --outputs speed {LINEAR} -o m.h5")
+    (note,) = ts.read("x.csv", "volt", "speed").notes
+    assert "new experiment" in note and note in out and note in run("inspect m.h5")[0]
+    assert run("evaluate rig.h5 x.csv")[1] == [f"warning: {note}"]
+    assert run("simulate rig.h5 x.csv -q -o out.csv")[1] == [f"warning: {note}"]
+    np.testing.assert_allclose(read_csv("out.csv").time, RIG.time.drop(index=range(600, 700)))
+
+
+def test_samples_are_sliced_and_then_resampled(run):
+    out, _ = run(f"{FIT} --samples 100:900 --resample 0.04 -o m.h5")
+    slow = ts.load("m.h5")
+    assert (slow.dt, slow.summary.samples) == (0.04, 400) and "resampled from 0.02 s" in out
+    run("simulate m.h5 test.csv --samples=-300: --resample 0.04 -o out.csv")
+    data = ts.read("test.csv", "volt", "speed")[-300:].resample(0.04)
+    expected = np.column_stack([TEST.time[-300::2], slow.simulate(data.u[0], data.y[0][:50])])
+    assert np.array_equal(read_csv("out.csv"), expected)
 
 
 def test_sheets_and_empty_rows(run):

@@ -173,6 +173,7 @@ def _identify(
     data: Dataset, validation: Dataset | None, method: str, known: Known, seed: int, device: str,
     watch: Watch,
 ) -> Model:  # fmt: skip
+    read = dict.fromkeys(data.notes + (validation.notes if validation else ()))
     data, set_aside = screen(data)
     whitening = Whitening.of(data)
     held = None if validation is None else _whitened(screen(validation).data, whitening)
@@ -208,7 +209,15 @@ def _identify(
     coverage = Coverage.of(problem.samples, finished.ignored, max(finished.delays, default=0))
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
     summary = _summarise(
-        data, method, posed, outcome, finished, misses, whitening, set_aside, watch.stopped
+        data,
+        method,
+        posed,
+        outcome,
+        finished,
+        misses,
+        whitening,
+        [*read, *set_aside],
+        watch.stopped,
     )
     return Model(
         network, whitening, data.input_names, data.output_names, data.dt,
@@ -226,7 +235,7 @@ def _whitened(data: Dataset, whitening: Whitening) -> Samples:
 
 def _summarise(
     data: Dataset, method: str, posed: Posed, outcome: Outcome, finished: Finished,
-    misses: np.ndarray, whitening: Whitening, set_aside: list[str], stopped: bool,
+    misses: np.ndarray, whitening: Whitening, data_notes: list[str], stopped: bool,
 ) -> Summary:  # fmt: skip
     """`misses` are the finished model's errors on the judged records, in whitened units."""
     problem, winner, linear = posed.problem, outcome.winner, outcome.results[0]
@@ -255,7 +264,7 @@ def _summarise(
         curve=[float(loss) for loss in winner.mean.trial.curve],
         singular_values=evidence.singular_values(linear).tolist(),
         order_scores=[[n, loss] for n, loss in evidence.order_scores(linear).items()],
-        notes=[*set_aside, *evidence.notes(posed, finished, data, whitening.y_scale, stopped)],
+        notes=[*data_notes, *evidence.notes(posed, finished, data, whitening.y_scale, stopped)],
         samples=data.samples,
         seed=problem.seed,
         device=problem.device,

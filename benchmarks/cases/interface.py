@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from .. import problems
-from ..harness import BenchmarkError, best_times, call, ours, started
-from ..rows import Cases, Figure, Rows
+from ..harness import BenchmarkError, best_times, call, ours, race, started
+from ..rows import Cases, Figure, Rows, ratio
 
 _COMMAND = str(Path(sys.executable).with_name("theano-sysid"))
 _FIT = ["fit", "rig.csv", "--inputs", "u", "--outputs", "y", "--method", "n4sid-em", "-o", "rig.h5"]
@@ -68,7 +68,19 @@ def _fit_memory() -> Rows:
     yield Figure("fit, n4sid-em, 10,000,000 samples: peak memory", peak / 1e9, "GB", 4)
 
 
+def _reading(digits: int) -> Rows:
+    samples = 1_000_000
+    table = np.column_stack([np.arange(samples) / 100, *_record(samples).values()])
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder, "rig.csv"))
+        np.savetxt(path, table, ["%.2f", *[f"%.{digits}g"] * 2], ",", header="t,u,y", comments="")
+        pandas = ours("interface:read_with_pandas")._replace(name="pandas.read_csv")
+        timings = race([ours("interface:read"), pandas], {"path": path}, 1e-12)
+    yield ratio(f"read a CSV of 1,000,000 rows, {digits} digits", timings[0], timings[1], 0.67)
+
+
 CASES: Cases = {
+    **{f"interface-read-{digits}": partial(_reading, digits) for digits in (5, 17)},
     "interface-help": _help,
     "interface-fit": _fit_command,
     **{f"interface-use-{method}": partial(_using, method) for method in ("n4sid-em", "rnn")},

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import theano_sysid as ts
 
@@ -27,6 +28,24 @@ def steps(path: str, **signals: np.ndarray) -> Work:
         return {}
 
     return Work(run)
+
+
+def read(path: str) -> Work:
+    def run() -> Arrays:
+        data = ts.read(path, "u", "y")
+        return {"u": data.u[0][:, 0], "y": data.y[0][:, 0]}
+
+    return Work(run)
+
+
+def read_with_pandas(path: str) -> Work:
+    """The same file, with no check of its cells or its time."""
+
+    def run() -> Arrays:
+        frame = pd.read_csv(path)
+        return {"u": frame["u"].to_numpy(), "y": frame["y"].to_numpy()}
+
+    return Work(run, "defaults")
 
 
 def fit_memory(u: np.ndarray, y: np.ndarray) -> Arrays:

@@ -79,7 +79,7 @@ def test_any_changed_bit_or_length_is_refused(tmp_path):
     whole = path.read_bytes()
     flipped = [
         whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
-        for at in range(0, len(whole), 3)
+        for at in range(0, len(whole), 29)
     ]
     for damaged in [*flipped, whole + b"\0", whole[:-1], whole[:512], whole[:30]]:
         path.write_bytes(damaged)

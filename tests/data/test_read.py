@@ -5,8 +5,9 @@ import pytest
 from scipy.io import savemat
 
 from theano_sysid.data.dataset import Dataset
+from theano_sysid.data.experiment import Options
 from theano_sysid.data.files import write_hdf5
-from theano_sysid.data.read import read, read_inputs
+from theano_sysid.data.read import read, read_log
 from theano_sysid.data.stored import save_dataset
 
 U = np.arange(12.0).reshape(6, 2) / 4
@@ -30,6 +31,11 @@ def write_workbook(path):
 
 WRITERS = {
     "a.csv": lambda path: FRAME.to_csv(path, index=False),
+    "a.csv.gz": lambda path: FRAME.to_csv(path, index=False),
+    "a.csv.bz2": lambda path: FRAME.to_csv(path, index=False),
+    "a.csv.xz": lambda path: FRAME.to_csv(path, index=False),
+    "a.parquet": lambda path: FRAME.set_index("t").to_parquet(path),
+    "a.npy": lambda path: np.save(path, FRAME.to_records(index=False)),
     "a.xlsx": write_workbook,
     "v5.mat": lambda path: savemat(path, {"t": T, "u": U, "y": Y, "gain": 2, "note": "hi"}),
     "v73.mat": write_mat73,
@@ -69,7 +75,7 @@ def test_struct_fields_and_unequal_variables(tmp_path):
     assert read(tmp_path / "a.mat", outputs="run.y").samples == 6
     with pytest.raises(ValueError, match=r"'short' has 4, 'run\.y' has 6"):
         read(tmp_path / "a.mat", "short", "run.y")
-    with pytest.raises(ValueError, match=r"row 1, column 'z'.*not a real number"):
+    with pytest.raises(ValueError, match=r"row 1, column 'z'.*complex, not a real number"):
         read(tmp_path / "a.mat", outputs="z")
 
 
@@ -118,7 +124,7 @@ def test_a_name_beats_a_number():
         (FRAME, "u", None, "name the outputs.*'t', 'u"),
         (FRAME, 9, "y", "no column 9"),
         (FRAME, "y", 3, "asked for twice"),
-        (FRAME, "y", "u", "row 1, column 'y'"),
+        (FRAME.drop(columns="t"), "y", "u", "row 1, column 'y'"),
         ([FRAME, FRAME.assign(t=T * 2)], "u", "y", r"frame 1 is sampled every 1 s.*0\.5 s"),
         ([FRAME, FRAME.iloc[:, [0, 2, 1, 3]]], 1, 2, "frame 1 gives the channels"),
         ([pd.DataFrame({name: T}) for name in ("y [m]", "y [mm]")], None, "y", r"y \[mm\]"),
@@ -130,9 +136,8 @@ def test_bad_requests(source, inputs, outputs, message):
         read(source, inputs, outputs)
 
 
-def test_read_inputs():
-    records = read_inputs(FRAME.drop(columns="y"), ["u[1]"])
-    np.testing.assert_array_equal(records.u, [U[:, 1:]])
-    np.testing.assert_array_equal(records.time, [T])
-    assert (records.dt, records.time_name) == (0.5, "t")
-    assert read_inputs(FRAME[["y"]], []).u[0].shape == (6, 0)
+def test_outputs_may_be_absent_from_a_log_to_simulate():
+    log = read_log(FRAME.drop(columns="y"), ["u[1]"], ["y"], Options(), need_outputs=False)
+    np.testing.assert_array_equal(log.data.u, [U[:, 1:]])
+    np.testing.assert_array_equal(log.time, [T])
+    assert (log.data.dt, log.time_name) == (0.5, "t") and np.isnan(log.data.y).all()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from theano_sysid.data import dataset, text
+from theano_sysid.data import body, dataset
 from theano_sysid.data.read import read
 
 U, Y = [0.5, -1.25, 2.0], [10.5, 1200.25, 3.0]
@@ -46,6 +46,12 @@ def assert_clean(data):
         "Rig 3, second run\nRate,1000\n\n" + CLEAN,
         "U,Y\n" + ROWS,
         "u,y\nV,rpm\n" + ROWS,
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ", "),
+        "u,y\nMotor voltage,Shaft speed\nV,rpm\nSmp,Avg\n" + ROWS,
+        CLEAN.replace("2,3", "u,y\n2,3"),
         ("u [V],y [°C]\n" + ROWS).encode("cp1252"),
         'u,y\n"0,5","10,5"\n"-1,25","1200,25"\n2,3\n',
         '"u","y","Ts",\n0.5,10.5,4,\n-1.25,1200.25,,\n2,3,,\n\n',
@@ -54,7 +60,7 @@ def assert_clean(data):
 )
 @pytest.mark.parametrize("block", [1 << 22, 24])
 def test_files_as_people_save_them(load, content, block, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(body, "_BLOCK_CHARACTERS", block)
     assert_clean(load(content))
 
 
@@ -101,7 +107,7 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, marks):
     [
         ("", "is empty"),
         ("u,y\n", "no rows of numbers"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (bytes(range(256)), "not text.*encoding="),
         ("a,b\n" + ROWS, "no column 'u'; its columns are 'a', 'b'"),
         ("u,u,y\n1,2,3\n", "give its number"),
         ("Title\n\n" + CLEAN + "\n,4\n", "row 8, column 'u': an input cannot be empty"),

@@ -43,35 +43,59 @@ def test_dt_from_the_time_column(load, columns, dt):
     assert load(columns).dt == dt
 
 
-@pytest.mark.parametrize("dt", [1 / 3, 1 / 610.35, 1 / 800, 1 / 400, 1 / 60])
-def test_rounded_stamps_are_even_but_a_gap_in_them_is_not(load, dt):
-    stamps = np.round(INDEX * dt, 3)
-    assert load({"t": stamps}).dt == pytest.approx(dt, rel=2e-3)
-    with pytest.raises(ValueError, match=r"row 202.*jumps"):
-        load({"t": np.delete(stamps, [200, 201])})
+@pytest.mark.parametrize(
+    ("columns", "dt"),
+    [
+        ({"TimeUS": 73_000_411 + INDEX * 2500}, 0.0025),
+        ({"time_boot_ms": 811 + INDEX * 20}, 0.02),
+        ({"t": [f"{k / 1000 - 0.1:.4e}" for k in INDEX]}, 0.001),
+        ({"millis": 811 + INDEX * 20}, 0.02),
+        ({"Ts": INDEX * 0 + 4, "loop_time": 1 + INDEX % 2}, None),
+        ({"Step_Time(s)": INDEX % 4, "Test_Time(s)": INDEX * 30}, 30),
+        ({"Zeit": DATES.strftime("%d.%m.%Y %H.%M.%S")}, 10),
+        ({"Datum": DATES.strftime("%d.%m.%Y"), "Uhr": DATES.strftime("%H:%M:%S")}, 10),
+        ({"Date": DATES.strftime("%m/%d/%Y"), "Time": DATES.strftime("%I:%M:%S %p")}, 10),
+        ({"Time": DATES.strftime("%H.%M.%S")}, 10),
+        ({"Time": DATES.strftime("%H:%M:%S:250")}, 10),
+        ({"": DATES}, 10),
+        ({"Time": INDEX * 1800}, 1800),
+        *(({"timestamp": (1_741_944_600_000 + INDEX * 8) * 1000**n}, 0.008) for n in range(3)),
+    ],
+)
+def test_time_under_other_names_and_in_other_forms(load, columns, dt):
+    assert load(columns).dt == dt
 
 
-def test_jitter_is_tolerated(load):
-    stamps = 0.1 * (INDEX + np.random.default_rng(0).uniform(-0.1, 0.1, N))
-    assert load({"t": stamps}).dt == pytest.approx(0.1, rel=1e-3)
+@pytest.mark.parametrize(
+    ("stamps", "unit", "dt"),
+    [
+        (48_213_377 + INDEX * 4000, "us", 0.004),
+        (1_548_213_377 + INDEX * 4000, "us", 0.004),
+        (1_548_213_377_000 + INDEX * 4_000_000, "ns", 0.004),
+        (INDEX * 20, "ms", 0.02),
+        (INDEX * 20, "s", 20),
+        (1013 + INDEX * 5, "ms", 0.005),
+        (1013 + INDEX * 300, "ms", 0.3),
+        (45352 + INDEX / 8640, "d", 10),
+    ],
+)
+def test_bare_numbers_that_may_not_be_seconds_need_a_unit(load, stamps, unit, dt):
+    with pytest.raises(ValueError, match=r"row 2: the unit of time column 't'.*time_unit="):
+        load({"t": stamps})
+    assert load({"t": stamps}, time_unit=unit).dt == pytest.approx(dt)
+    assert load({"t": stamps}, dt=7).dt == 7
 
 
 @pytest.mark.parametrize(
     ("stamps", "message"),
     [
-        ([0, 1, 2, 4, 5], "row 5, column 't': time jumps by 2 s.*split_gaps=True"),
-        ([0, 1, 2, 0, 1], "row 5, column 't': time runs backwards"),
-        ([0, 1, 2, 2, 3], "row 5, column 't': time stands still"),
         ([0, 1, np.nan, 3], "row 4, column 't': the time is missing"),
-        (INDEX // 10, "stands still.*resample"),
-        (np.flatnonzero(np.random.default_rng(0).random(N) > 0.2), "uneven; resample"),
-        (np.cumsum(np.where(INDEX < 250, 1, 1.2)), "row 25[12].*rate changes"),
-        (1.7e12 + INDEX * 10, "unit of time column"),
-        (45352 + INDEX / 8640, "unit of time column"),
+        (INDEX * 0, "row 2, column 't': time stands still"),
+        (np.random.default_rng(0).permutation(N) / N, "runs backwards.*sort the rows"),
         ([f"01/{month:02}/2024" for month in range(1, 7)], "day or the month"),
     ],
 )
-def test_uneven_or_unclear_time_is_refused(load, stamps, message):
+def test_unclear_time_is_refused(load, stamps, message):
     with pytest.raises(ValueError, match=message):
         load({"t": stamps})
     assert load({"t": stamps}, time=False, dt=2).dt == 2
@@ -93,5 +117,4 @@ def test_given_dt_beats_bare_numbers_but_not_a_stated_unit(load):
 def test_time_index_of_a_frame(index):
     frame = pd.DataFrame({"y": INDEX}, index)
     assert read(frame, outputs="y").dt == 10
-    with pytest.raises(ValueError, match=r"row 7.*jumps"):
-        read(frame.drop(index[7]), outputs="y")
+    assert np.isnan(read(frame.drop(index[7]), outputs="y").y[0][7])

@@ -4,12 +4,10 @@ import os
 import warnings
 from argparse import Namespace
 
-from ..data.dataset import Dataset
-from ..data.read import read
 from ..model.model import load
 from ..report.evaluation import Evaluation
 from ..report.tables import aligned, score_table
-from .files import BINARY_TABLES, HDF5, TEXT_TABLES, as_model_names, check_output, read_files
+from .files import BINARY_TABLES, HDF5, TEXT_TABLES, check_output, read_files
 
 
 def run(options: Namespace) -> None:
@@ -17,10 +15,7 @@ def run(options: Namespace) -> None:
         unfit = TEXT_TABLES + BINARY_TABLES + HDF5
         check_output(options.report, [options.model, *options.files], "an .html page", unfit)
     model = load(options.model)
-    data = read_files(read, options, model.input_names, model.output_names)
-    inputs = as_model_names(data.input_names, model.input_names)
-    outputs = as_model_names(data.output_names, model.output_names)
-    data = Dataset(data.u, data.y, data.dt, inputs, outputs)
+    data = read_files(options, model).data
     evaluation = Evaluation(model, data, options.init, options.horizon)
     print(evaluation.protocol, aligned(score_table(evaluation)), sep="\n\n")
     for verdict in evaluation.verdicts:

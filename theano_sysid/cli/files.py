@@ -2,37 +2,76 @@
 
 import os
 import re
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.experiment import Options
 from ..data.files import check_writable, refuse_overwrite
+from ..data.read import Log, read_log
 from ..data.table import MissingColumn
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from ..model.model import Model
 
-TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat")
-BINARY_TABLES = (".xlsx", ".xlsm", ".mat", ".npz")
+TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat", ".lvm")
+BINARY_TABLES = (
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".parquet",
+    ".pq",
+    ".mat",
+    ".npy",
+    ".npz",
+    ".gz",
+    ".bz2",
+    ".xz",
+)
 HDF5 = (".h5", ".hdf5")
-_READER_OPTIONS = ("time", "dt", "split_gaps", "empty_rows", "decimal", "sheet", "group")
 # A comma inside brackets belongs to a unit.
 _COMMA = re.compile(r",(?![^\[(]*[\])])")
 
 
-def read_files(
-    reader: Callable[..., T],
-    options: Namespace,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    **extra: Any,
-) -> T:
-    """Read the columns that the options name, or else a model's `inputs` and `outputs`."""
-    settings = {name: getattr(options, name) for name in _READER_OPTIONS} | extra
+def read_files(options: Namespace, model: "Model | None" = None, need_outputs: bool = True) -> Log:
+    """The samples and columns that the options name. A `model` gives the default columns."""
+    log = _read_columns(options, model, need_outputs)
+    if options.samples:
+        time = log.time and [part for stamps in log.time if len(part := stamps[options.samples])]
+        log = log._replace(data=log.data[options.samples], time=time)
+    if options.resample:
+        data = log.data.resample(options.resample)
+        rows = [np.arange(len(y)) * options.resample / log.data.dt for y in data.y]
+        log = log._replace(data=data, time=log.time and list(map(_stamps_at, log.time, rows)))
+    if model is None:
+        return log
+    inputs = _as_model_names(log.data.input_names, model.input_names)
+    outputs = _as_model_names(log.data.output_names, model.output_names)
+    data = Dataset(log.data.u, log.data.y, log.data.dt, inputs, outputs, log.data.notes)
+    for note in data.notes:
+        warnings.warn(note, stacklevel=1)
+    return log._replace(data=model.matching(data))
 
-    def attempt(spell: Callable[[list[str]], list[str]]) -> T:
+
+def _stamps_at(stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if stamps.dtype.kind in "iuf" and not np.allclose(rows, np.rint(rows), rtol=0):
+        return np.interp(rows, np.arange(len(stamps)), stamps)
+    return stamps[np.rint(rows).astype(int)]
+
+
+def _read_columns(options: Namespace, model: "Model | None", need_outputs: bool) -> Log:
+    inputs, outputs = (model.input_names, model.output_names) if model else ((), ())
+    given = {name: value for name, value in vars(options).items() if name in Options._fields}
+    settings = Options(**given, preferred_dt=model.dt if model else None)
+
+    def attempt(spell: Callable[[list[str]], list[str]]) -> Log:
         u = spell(options.inputs) if options.inputs else inputs
         y = spell(options.outputs) if options.outputs else outputs
-        return reader(options.files, u, y, **settings)
+        return read_log(options.files, u, y, settings, need_outputs)
 
     try:
         return attempt(_split)
@@ -54,7 +93,7 @@ def _split(words: list[str]) -> list[str]:
     return [name.strip() for word in words for name in _COMMA.split(word) if name.strip()]
 
 
-def as_model_names(given: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, ...]:
+def _as_model_names(given: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, ...]:
     """A name like column0 tells a place in one file, so another file's columns go in order."""
     places = all(re.fullmatch(r"column\d+", name) for name in wanted)
     return wanted if places and len(given) == len(wanted) else given

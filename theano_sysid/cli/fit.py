@@ -5,16 +5,15 @@ import sys
 import warnings
 from argparse import Namespace
 
-from ..data.read import read
 from .files import BINARY_TABLES, TEXT_TABLES, check_output, read_files
 
 
 def run(options: Namespace) -> None:
     sources = [*options.files, *(options.validation or ())]
     check_output(options.out, sources, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
-    data, validation = read_files(read, options), None
+    data, validation = read_files(options).data, None
     if options.validation:
-        validation = read_files(read, Namespace(**vars(options) | {"files": options.validation}))
+        validation = read_files(Namespace(**vars(options) | {"files": options.validation})).data
     delay = options.delay[0] if len(options.delay or ()) == 1 else options.delay
     # Imported after reading, so that a mistake is reported without the wait.
     from ..identify import PoorFitWarning, fit

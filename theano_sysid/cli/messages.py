@@ -9,7 +9,9 @@ from typing import Any
 
 _FLAGS = {
     r"give time=False": "give --no-time",
-    r"give split_gaps=True": "give --split-gaps",
+    r"give time_unit=": "give --time-unit ",
+    r"give encoding=": "give --encoding",
+    r"call resample\((.*)\) on them": r"give --resample \1",
     r"give empty_rows='missing' or 'skip'": "give --empty-rows missing or --empty-rows skip",
     r"give decimal=": "give --decimal ",
     r"give sheet=": "give --sheet",

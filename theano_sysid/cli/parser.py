@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from os.path import expanduser
 from typing import Any, NoReturn
@@ -151,7 +152,7 @@ def _files(parser: argparse.ArgumentParser, **defaults: str) -> None:
         nargs="+",
         type=expanduser,
         metavar="FILE",
-        help="text tables, .xlsx, .mat, .npz or .h5; each is an experiment",
+        help="text tables (also .gz), .xlsx, .xls, .parquet, .mat, .npy, .npz or .h5",
     )
     group = parser.add_argument_group("reading files")
     add = group.add_argument
@@ -161,10 +162,19 @@ def _files(parser: argparse.ArgumentParser, **defaults: str) -> None:
     time = group.add_mutually_exclusive_group().add_argument
     time("--time", metavar="COLUMN", help="the time column (default: one named like time)")
     time("--no-time", dest="time", action="store_const", const=False, help="ignore the time column")
+    add("--time-unit", metavar="UNIT", help="of bare stamps: ns, us, ms, s, min, h or d")
     add("--dt", type=_seconds, metavar="SECONDS", help="sample time (default: from the times)")
-    add("--split-gaps", action="store_true", help="begin a new experiment where time jumps")
+    add("--split-gaps", action="store_true", help="begin a new experiment at short gaps too")
+    add("--samples", type=_slice, metavar="START:STOP", help="take this slice of each experiment")
+    add(
+        "--resample",
+        type=_seconds,
+        metavar="SECONDS",
+        help="then filter, and take this sample time",
+    )
     add("--empty-rows", choices=["skip", "missing"], help="what an empty row means")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
+    add("--encoding", metavar="NAME", help="of text that is not Unicode or Windows-1252")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--group", metavar="NAME", help="train, validation or test, in one of the study's files")
 
@@ -187,6 +197,12 @@ def _whole(least: int) -> Callable[[str], int]:
 
 _seconds = _number(float, lambda value: 0 < value < math.inf, "a positive number of seconds")
 _steps = _number(int, lambda value: value >= 1, "'free' or a whole number of at least 1")
+
+
+def _slice(text: str) -> slice:
+    if not re.fullmatch(r"(-?\d+)?:(-?\d+)?", text):
+        raise argparse.ArgumentTypeError(f"expected a slice such as 100:2000 or 100:, not {text!r}")
+    return slice(*(int(end) if end else None for end in text.split(":")))
 
 
 def _horizon(text: str) -> int | str:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..data.files import atomic_path
-from ..data.names import channel_order
-from ..data.read import InputRecords, read_inputs
+from ..data.read import Log
 from ..model.model import Model, load
 from ..report.evaluation import default_init
-from .files import BINARY_TABLES, HDF5, as_model_names, check_output, read_files
+from .files import BINARY_TABLES, HDF5, check_output, read_files
 from .messages import tell
 
 _FORMULA_MARKS = ("=", "+", "-", "@")
@@ -23,10 +22,11 @@ def run(options: Namespace) -> None:
     if path is not None:
         check_output(path, [options.model, *options.files], "CSV", BINARY_TABLES + HDF5)
     model = load(options.model)
-    records = _read(model, options)
-    init = default_init(records.u) if options.init is None else options.init
-    starts = [y[:init] for y in records.y]
-    table = _table(model, records, starts, options.interval)
+    # Outputs are needed only if the user names them.
+    log = read_files(options, model, need_outputs=bool(options.outputs))
+    init = default_init(log.data.u) if options.init is None else options.init
+    starts = [y[:init] for y in log.data.y]
+    table = _table(model, log, starts, options.interval)
     if not options.quiet:
         tell(_origin(model, starts))
     if path is None:
@@ -39,23 +39,6 @@ def run(options: Namespace) -> None:
         print(f"Saved {path}")
 
 
-def _read(model: Model, options: Namespace) -> InputRecords:
-    """The files' channels in the model's order. Outputs are needed only if the user names them."""
-    names = model.input_names, model.output_names
-    records = read_files(read_inputs, options, *names, need_outputs=bool(options.outputs))
-    model.check_sample_time(records.dt)
-    sides = zip(
-        (records.input_names, records.output_names), names, ("inputs", "outputs"), strict=True
-    )
-    inputs, outputs = (
-        channel_order(as_model_names(given, wanted), wanted, f"the data's {side}")
-        for given, wanted, side in sides
-    )
-    return records._replace(
-        u=tuple(u[:, inputs] for u in records.u), y=tuple(y[:, outputs] for y in records.y)
-    )
-
-
 def _origin(model: Model, starts: list[np.ndarray]) -> str:
     measured = ~np.isnan(np.concatenate(starts)).all(axis=0)
     if not measured.any():
@@ -65,17 +48,15 @@ def _origin(model: Model, starts: list[np.ndarray]) -> str:
     return f"The first {rows} rows of {names} set the state (--init); the rest is a free run."
 
 
-def _table(
-    model: Model, records: InputRecords, starts: list[np.ndarray], level: float | None
-) -> pd.DataFrame:
-    runs = list(zip(records.u, starts, strict=True))
+def _table(model: Model, log: Log, starts: list[np.ndarray], level: float | None) -> pd.DataFrame:
+    runs = list(zip(log.data.u, starts, strict=True))
     series = {"": np.concatenate([model.simulate(*run) for run in runs])}
     if not np.isfinite(series[""]).all():
         warnings.warn("the run diverges: some outputs are infinite or NaN", stacklevel=1)
     if level is not None:
         bounds = np.concatenate([model.simulate_interval(*run, level) for run in runs], axis=1)
         series["_low"], series["_high"] = bounds
-    columns = _leading_columns(records) + [
+    columns = _leading_columns(log) + [
         (name + ending, values[:, channel])
         for channel, name in enumerate(model.output_names)
         for ending, values in series.items()
@@ -84,14 +65,14 @@ def _table(
     return table.set_axis([_as_text(name) for name, _ in columns], axis=1)
 
 
-def _leading_columns(records: InputRecords) -> list[tuple[str, np.ndarray]]:
+def _leading_columns(log: Log) -> list[tuple[str, np.ndarray]]:
     columns = []
-    if len(records.u) > 1:
-        lengths = [len(u) for u in records.u]
+    if len(log.data.u) > 1:
+        lengths = [len(u) for u in log.data.u]
         columns.append(("experiment", np.repeat(np.arange(len(lengths)), lengths)))
-    if records.time is not None:
-        stamps = pd.concat(map(pd.Series, records.time)).to_numpy()
-        columns.append((str(records.time_name), stamps))
+    if log.time is not None:
+        stamps = pd.concat(map(pd.Series, log.time)).to_numpy()
+        columns.append((str(log.time_name), stamps))
     return columns
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 MISSING = ("NaN", "nan", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None")
 
 _WORDS = {"true": 1.0, "false": 0.0, "": math.nan} | {word.lower(): math.nan for word in MISSING}
-_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[ed][-+]?\d+)?|inf(?:inity)?)")
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[ed][-+]?\d+)?|inf(?:inity)?)")
 _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<mark>[.,'’\s])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?"
 )
@@ -27,8 +27,7 @@ _DATE_OR_CLOCK = re.compile(
 def is_value(cell: str) -> bool:
     """Whether a cell holds a number, a date, a time or a word for a missing value."""
     text = _plain(cell)
-    patterns = (_NUMBER, _DATE_OR_CLOCK)
-    if any(pattern.fullmatch(text) for pattern in patterns) or (text and text in _WORDS):
+    if _NUMBER.fullmatch(text) or _DATE_OR_CLOCK.fullmatch(text) or (text and text in _WORDS):
         return True
     # A plain space may as well part two columns.
     return " " not in text and bool(_GROUPED.fullmatch(text))
@@ -36,17 +35,19 @@ def is_value(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], usual: str = ".") -> str:
     """The decimal mark that the cells prove, or `usual` if they hold only the likes of 1,234."""
-    texts = [text for text in map(_plain, cells) if _NUMBER.fullmatch(text)]
+    texts = [_plain(cell) for cell in cells if "," in cell or "." in cell]
     for mark in ",.":
-        if any(mark in text and not _EITHER.fullmatch(text) for text in texts):
+        if any(mark in t and _NUMBER.fullmatch(t) and not _EITHER.fullmatch(t) for t in texts):
             return mark
-    return usual if any(usual in text for text in texts) else "."
+    return usual if any(usual in text and _NUMBER.fullmatch(text) for text in texts) else "."
 
 
 def as_numbers(cells: np.ndarray, decimal: str, where: Callable[[int], str]) -> np.ndarray:
     """One column as float64, with NaN for empty cells. `where` names a cell for an error."""
     if cells.dtype.kind in "biuf":
         return cells.astype(np.float64, copy=False)
+    if cells.dtype.kind == "c":
+        raise ValueError(f"{where(0)}: {cells[0]} is complex, not a real number")
     values = np.full(len(cells), np.nan)
     for at in np.flatnonzero(~pd.isna(cells)):
         try:

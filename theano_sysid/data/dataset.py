@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .names import channel_order
+from .resampling import resampled, resampled_length
 
 MAX_CHANNELS = 64
 MAX_SAMPLES = 50_000_000
@@ -33,6 +34,8 @@ class Dataset:
         Sample time in seconds, if known.
     input_names, output_names
         One name for each channel. By default those of the pandas columns, or u1.. and y1...
+    notes
+        Sentences on what was done to the data. `fit` repeats them in its summary.
 
     Attributes
     ----------
@@ -50,6 +53,7 @@ class Dataset:
     dt: float | None
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    notes: tuple[str, ...]
 
     def __init__(
         self,
@@ -58,6 +62,7 @@ class Dataset:
         dt: float | None = None,
         input_names: Sequence[str] | None = None,
         output_names: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
         dt = sample_time(dt)
         outputs, output_names = _records(y, "y", output_names, missing=True)
@@ -70,6 +75,7 @@ class Dataset:
         vars(self).update(
             u=inputs, y=outputs, dt=dt, input_names=input_names, output_names=output_names
         )
+        vars(self).update(notes=(notes,) if isinstance(notes, str) else tuple(notes))
 
     @property
     def inputs(self) -> int:
@@ -87,8 +93,41 @@ class Dataset:
         return sum(map(len, self.y))
 
     def with_records(self, u: Any, y: Any) -> Dataset:
-        """Other records, with the same names and sample time."""
-        return Dataset(u, y, self.dt, self.input_names, self.output_names)
+        """Other records, with the same names, sample time and notes."""
+        return Dataset(u, y, self.dt, self.input_names, self.output_names, self.notes)
+
+    def __getitem__(self, samples: slice) -> Dataset:
+        """These samples of each experiment. One that has none of them is left out."""
+        if not isinstance(samples, slice):
+            raise TypeError(f"a Dataset takes a slice, as in data[100:2000], not {samples!r}")
+        if samples.step not in (None, 1):
+            raise ValueError("a slice with a step would alias; use resample, which filters first")
+        kept = [at for at, y in enumerate(self.y) if len(y[samples])]
+        if not kept:
+            longest = max(map(len, self.y))
+            raise ValueError(f"the slice holds no sample; the longest experiment has {longest}")
+        return self.with_records(*([side[at][samples] for at in kept] for side in (self.u, self.y)))
+
+    def resample(self, dt: float) -> Dataset:
+        """The same experiments, sampled every `dt` seconds.
+
+        For a longer `dt`, inputs and outputs pass the same low-pass filter first. For a shorter
+        one, inputs are held, and outputs are not measured between the old samples.
+        """
+        if self.dt is None or (wanted := sample_time(dt)) is None:
+            raise ValueError("resampling needs the old sample time and the new one; give dt")
+        ratio = wanted / self.dt
+        if math.isclose(ratio, 1):
+            return self
+        lengths = [resampled_length(len(y), ratio) for y in self.y]
+        check_samples(sum(lengths), f"sampled every {wanted:g} s, the data")
+        if max(lengths) < 2:
+            raise ValueError(f"a sample time of {wanted:g} s outlasts the longest experiment")
+        records = (resampled(u, y, ratio) for u, y in zip(self.u, self.y, strict=True))
+        u, y = zip(*records, strict=True)
+        how = "after a low-pass filter" if ratio > 1 else "with the inputs held"
+        notes = [*self.notes, f"The data were resampled from {self.dt:g} s to {wanted:g} s, {how}."]
+        return Dataset(u, y, wanted, self.input_names, self.output_names, notes)
 
     def matching(
         self, input_names: Sequence[str], output_names: Sequence[str], dt: float | None
@@ -98,11 +137,11 @@ class Dataset:
         inputs = channel_order(self.input_names, input_names, "the data's inputs")
         outputs = channel_order(self.output_names, output_names, "the data's outputs")
         u, y = [u[:, inputs] for u in self.u], [y[:, outputs] for y in self.y]
-        return Dataset(u, y, dt or self.dt, input_names, output_names)
+        return Dataset(u, y, dt or self.dt, input_names, output_names, self.notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process would otherwise receive writable arrays.
-        return Dataset, (self.u, self.y, self.dt, self.input_names, self.output_names)
+        return Dataset, (self.u, self.y, self.dt, self.input_names, self.output_names, self.notes)
 
     def __repr__(self) -> str:
         channels = f"{', '.join(self.input_names) or 'no input'} -> {', '.join(self.output_names)}"
@@ -159,7 +198,7 @@ def check_sample_time(given: float | None, wanted: float | None) -> None:
     if given and wanted and abs(given / wanted - 1) > DT_TOLERANCE:
         raise ValueError(
             f"the data are sampled every {given:g} s, but the model steps every {wanted:g} s; "
-            "resample them"
+            f"call resample({wanted:g}) on them"
         )
 
 

@@ -9,31 +9,40 @@ import numpy as np
 
 from .cells import as_numbers
 from .dataset import MAX_CHANNELS, check_samples
-from .sampling import Sampling, find_sampling
+from .grid import Rows, on_even_grid
 from .table import Block, Column, Table
-from .timing import IGNORE, as_seconds, find_time, may_be_temperature
+from .timing import Candidate, advances, check_seconds, read_clock, time_candidates, with_date
+
+_SUMMARY_ROWS = 6
 
 
 class Options(NamedTuple):
-    """How to treat time and empty rows; see `read`."""
+    """How to read; see `read`. An uneven log gets the `preferred_dt` if that is near its own."""
 
-    time: Column | bool | None
-    dt: float | None
-    split_gaps: bool
-    empty_rows: str | None
+    time: Column | bool | None = None
+    time_unit: str | None = None
+    dt: float | None = None
+    split_gaps: bool = False
+    empty_rows: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    group: str | None = None
+    preferred_dt: float | None = None
 
 
 class Experiments(NamedTuple):
-    """A table's channels and time stamps, cut where time jumps."""
+    """A table's channels and time stamps, cut where time jumps, and what was done to them."""
 
     source: str
     input_names: list[str]
     output_names: list[str]
     u: list[np.ndarray]
     y: list[np.ndarray]
+    notes: list[str]
     dt: float | None
-    time: list[np.ndarray] | None
-    time_name: str | None
+    time: list[np.ndarray] | None = None
+    time_name: str | None = None
 
 
 def take_experiments(
@@ -42,30 +51,22 @@ def take_experiments(
     """Read these columns of a table."""
     channels = [*inputs, *outputs]
     _check_choice(table, inputs, outputs)
-    time = _time_columns(table, channels, options.time)
-    block = _gather(table, channels, time)
+    candidates = _time_candidates(table, channels, options)
+    if options.time is None and (joined := _on_one_clock(table, channels)):
+        table, candidates = joined, [Candidate([len(table.names)], sure=True)]
+    block = _gather(table, channels, [at for one in candidates for at in one.columns])
     block = _drop_empty(table, block, len(outputs) == len(table.names), options.empty_rows)
     if not len(block.rows):
         raise ValueError(f"{table.source} holds no samples")
-    u, y = (
-        _signal(table, block, inputs, missing=False),
-        _signal(table, block, outputs, missing=True),
-    )
+    block = _drop_total(table, block, channels)
+    time = next((at for at, sure in candidates if sure or advances(table, block, at)), [])
+    u, y = _signal(table, block, inputs), _signal(table, block, outputs)
+    _check_inputs_are_known(table, block, inputs, u, held=bool(time))
     for column in set(channels) - set(time):
         del block.cells[column]  # frees memory for the work on time
-    if time and options.time is None and _is_temperature(table, block, time[0]):
-        time = []
-    dt, jumps = _timing(table, block, time, options) if time else (table.dt, [])
-    return Experiments(
-        table.source,
-        [table.names[at] for at in inputs],
-        [table.names[at] for at in outputs],
-        np.split(u, jumps),
-        np.split(y, jumps),
-        dt,
-        np.split(block.cells[time[0]], jumps) if time else None,
-        table.names[time[0]] if time else None,
-    )
+    names = [table.names[at] for at in inputs], [table.names[at] for at in outputs]
+    found = Experiments(table.source, *names, [u], [y], list(table.notes), table.dt)
+    return _timed(found, table, block, time, options) if time else found
 
 
 def _check_choice(table: Table, inputs: Sequence[int], outputs: Sequence[int]) -> None:
@@ -77,16 +78,28 @@ def _check_choice(table: Table, inputs: Sequence[int], outputs: Sequence[int]) -
             raise ValueError(f"{table.source}: column {table.names[at]!r} is asked for twice")
 
 
-def _time_columns(table: Table, channels: Sequence[int], time: Column | bool | None) -> list[int]:
-    if time is False:
+def _time_candidates(table: Table, channels: Sequence[int], options: Options) -> list[Candidate]:
+    if options.time is False or (options.time is None and table.dt is not None):
         return []
-    evident = find_time(table, channels) if table.dt is None else []
-    if time is None:
-        return evident
-    given = table.find(time)
+    if options.time is None:
+        found = time_candidates(table, channels)
+        if found and found[0].sure:
+            return found[:1]
+        return [one for one in found if one.sure or options.dt is None]
+    given = table.find(options.time)
     if len(given) != 1:
-        raise ValueError(f"{table.source}: time must be one column, not {time!r}")
-    return evident if evident[:1] == given else given
+        raise ValueError(f"{table.source}: time must be one column, not {options.time!r}")
+    return [Candidate(with_date(table, given[0]), sure=True)]
+
+
+def _on_one_clock(table: Table, channels: Sequence[int]) -> Table | None:
+    """Variables that have time vectors of their own, as one table with a last column of time."""
+    if table.arrays is None:
+        return None
+    own = [[one for one in time_candidates(table, [at]) if one.sure] for at in channels]
+    if not all(own) or len({found[0].columns[0] for found in own}) < 2:
+        return None
+    return table.joined({at: found[0].columns[0] for at, found in zip(channels, own, strict=True)})
 
 
 def _gather(table: Table, channels: Sequence[int], time: Sequence[int]) -> Block:
@@ -128,67 +141,70 @@ def _drop_empty(table: Table, block: Block, only_outputs: bool, empty_rows: str 
             "sample that was not measured: write NaN there or delete it, or give "
             "empty_rows='missing' or 'skip'"
         )
-    cells = {column: values[keep] for column, values in block.cells.items()}
-    return Block(cells, block.rows[keep], block.empty[keep])
+    return block.take(keep)
 
 
-def _signal(table: Table, block: Block, columns: Sequence[int], missing: bool) -> np.ndarray:
+def _drop_total(table: Table, block: Block, channels: Sequence[int]) -> Block:
+    """Drop a row of sums near the end, which may have no label, and the rows under it."""
+    for end in range(max(10, len(block.rows) - _SUMMARY_ROWS), len(block.rows)):
+        columns = [(block.cells[at][:end], block.cells[at][end]) for at in channels]
+        # Small whole numbers may add up by chance, but then the sum does not stand out.
+        stands_out = any(3 * np.abs(above[-1000:]).max() < abs(last) for above, last in columns)
+        if stands_out and all(np.isclose(np.nansum(a), last, 1e-3, 0) for a, last in columns):
+            table.notes.append(f"left out row {block.rows[end]}, a row of sums, and any under it")
+            return block.take(slice(end))
+    return block
+
+
+def _signal(table: Table, block: Block, columns: Sequence[int]) -> np.ndarray:
     signal = np.empty((len(block.rows), len(columns)))
     for channel, column in enumerate(columns):
         signal[:, channel] = block.cells[column]
-    bad = np.isinf(signal) if missing else ~np.isfinite(signal)
-    if bad.any():
-        at, channel = divmod(int(bad.argmax()), len(columns))
-        infinite = np.isinf(signal[at, channel])
-        cause = "the value is infinite" if infinite else "an input cannot be empty or NaN"
-        raise ValueError(f"{table.cell(block.rows[at], columns[channel])}: {cause}")
+    if (infinite := np.isinf(signal)).any():
+        at, channel = divmod(int(infinite.argmax()), len(columns))
+        raise ValueError(f"{table.cell(block.rows[at], columns[channel])}: the value is infinite")
     return signal
 
 
-def _is_temperature(table: Table, block: Block, column: int) -> bool:
-    """Whether a column named T fails to advance as a clock does."""
-    values = block.cells[column]
-    if not may_be_temperature(table, column) or values.dtype.kind not in "iuf" or len(values) < 2:
-        return False
-    return not np.isfinite(values).all() or len(find_sampling(values).jumps) > len(values) / 10
-
-
-def _timing(
-    table: Table, block: Block, time: Sequence[int], options: Options
-) -> tuple[float | None, list[int]]:
-    """The sample time that the stamps give, and the samples at which to cut."""
-    seconds, known = as_seconds(table, time, [block.cells[at] for at in time], block.rows)
-    if len(seconds) < 2:
-        return None, []
-    if known is False and options.dt is None:
+def _check_inputs_are_known(
+    table: Table, block: Block, inputs: Sequence[int], u: np.ndarray, held: bool
+) -> None:
+    """An input can be `held` over empty cells only where stamps show that time passed."""
+    unknown = np.isnan(u).all(axis=0, keepdims=True) if held else np.isnan(u)
+    if unknown.any():
+        at, channel = divmod(int(unknown.argmax()), len(inputs))
+        rule = "in every row" if held else "unless the log has a time column"
         raise ValueError(
-            f"{table.source}: the unit of time column {table.names[time[0]]!r} is not known; "
-            "put it in the header, as in 'time [ms]', or give dt"
+            f"{table.cell(block.rows[at], inputs[channel])}: an input cannot be empty or NaN {rule}"
         )
-    sampling = find_sampling(seconds)
-    if problem := _unevenness(sampling, seconds, options.split_gaps):
-        at, cause = problem
-        raise ValueError(f"{table.cell(block.rows[at], time[0])}: {cause}")
+
+
+def _timed(
+    found: Experiments, table: Table, block: Block, time: Sequence[int], options: Options
+) -> Experiments:
+    """The rows as experiments on an even grid, by the stamps in the `time` columns."""
+    clock, notes = read_clock(table, block, time, options.time_unit), found.notes
     # Bare numbers may count samples or ticks, so there a given dt is the better word.
-    return sampling.dt if known or options.dt is None else None, sampling.jumps.tolist()
-
-
-def _unevenness(sampling: Sampling, seconds: np.ndarray, split: bool) -> tuple[int, str] | None:
-    """The first sample that cannot be taken as evenly spaced, and why."""
-    dt, jumps, drift = sampling
-    resample = f"resample the record, or {IGNORE}"
-    if len(jumps):
-        at = int(jumps[0])
-        step = seconds[at] - seconds[at - 1]
-        event = (
-            f"time jumps by {step:g} s where the usual step is {dt:g} s"
-            if step > 0
-            else f"time runs backwards by {-step:g} s"
-            if step < 0
-            else "time stands still"
-        )
-        if np.isnan(dt) or len(jumps) > max(3, len(seconds) / 10):
-            return at, f"{event}, and {len(jumps)} steps in all are uneven; {resample}"
-        if not split:
-            return at, f"{event}; give split_gaps=True to cut the record into experiments there"
-    return None if drift is None else (drift, f"the sample rate changes near here; {resample}")
+    in_seconds = clock.stated or options.dt is None
+    if in_seconds and not clock.stated and len(block.rows) > 1:
+        check_seconds(table, block, time[0], clock)
+    every_row = np.ones(len(block.rows), bool)
+    experiments, dt, changes = on_even_grid(
+        Rows(clock.seconds, found.u[0], found.y[0], block.rows, block.cells[time[0]], every_row),
+        options.split_gaps,
+        options.dt or options.preferred_dt if in_seconds else None,
+        lambda row: table.cell(row, time[0]),
+    )
+    if in_seconds and not clock.stated and (dt or 0) >= 2:
+        notes = [*notes, f"took the numbers in {table.names[time[0]]!r} as seconds"]
+    stamps = [run.written for run in experiments if run.written is not None]
+    if len(stamps) < len(experiments):
+        stamps = [clock.stamps(run.seconds) for run in experiments]
+    return found._replace(
+        u=[run.u for run in experiments],
+        y=[run.y for run in experiments],
+        notes=notes + changes,
+        dt=dt if in_seconds else None,
+        time=stamps,
+        time_name=table.names[time[0]],
+    )

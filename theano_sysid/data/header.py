@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import product
 from statistics import mode
 from typing import NamedTuple
 
 from .cells import is_value
+from .footer import is_labelled
 from .names import fold, split_unit
+from .timing import SECONDS, is_time_name
 
 HEAD_ROWS = 1000
 COMMENTS = ("#", "%")
@@ -16,20 +19,28 @@ COMMENTS = ("#", "%")
 Row = Sequence[str]
 
 _UNIT = re.compile(
-    r"[\[(].*[\])]|[-%1]|°.?|.+/.+|sec|seconds?|min|h|rpm|deg.?|rad|bar|volts?"
-    r"|[nuµμmck]?(?:s|m|g|V|A|N|Nm|W|Pa|Hz|K)"
+    r"[\[(].*[\])]|[-%1]|°.?|.+/.+|(?i:rpm|deg ?.?|rad|m?bar|psi|ppm|volts?|amp(?:ere)?s?|watts?)"
+    r"|[nuµμmckMh]?(?:s|m|g|V|A|N|Nm|W|Pa|Hz|K)|C"
 )
 
 
 class Header(NamedTuple):
-    """A table's column names and units, and the index of its first row of data."""
+    """A table's column names and units, and the index of its first row of data.
+
+    `numeric` holds the columns that have values, and `first` the cells of the first full row.
+    """
 
     names: list[str]
     units: dict[int, str]
     start: int
+    numeric: set[int]
+    first: Row
+    notes: Sequence[str] = ()
 
 
-def find_header(rows: Sequence[Row], source: str, hints: Sequence[str], spaced: bool) -> Header:
+def find_header(
+    rows: Sequence[Row], source: str, hints: Sequence[str], lines: Sequence[str] | None = None
+) -> Header:
     """Read the top of a table.
 
     Parameters
@@ -38,32 +49,49 @@ def find_header(rows: Sequence[Row], source: str, hints: Sequence[str], spaced: 
         The cells of the first rows.
     hints
         Names that the user asked for: the row that holds them is the header.
-    spaced
-        Whether white space parts the cells, so that a title falls into cells too.
+    lines
+        The text of each row, if white space parts the cells. A title then falls into cells too,
+        and an empty cell shows only in the alignment.
     """
     values = [{at for at, cell in enumerate(row) if is_value(cell)} for row in rows]
-    dense = _dense_columns(values)
-    if not dense:
+    numeric = _dense_columns(values)
+    if not numeric:
         raise ValueError(f"{source} holds no rows of numbers")
-    first = next((at for at, found in enumerate(values) if dense <= found), None)
+    first = next((at for at, found in enumerate(values) if numeric <= found), None)
     if first is None:
-        first = next(at for at, found in enumerate(values) if dense & found)
+        first = next(at for at, found in enumerate(values) if numeric & found)
     width = _usual_width([rows[at] for at in range(first, len(rows)) if values[at]])
-    labels = [_labels(row, spaced) for row in rows[:first]]
+    labels = [
+        _spaced_labels(lines[at], row, width) if lines else _labels(row)
+        for at, row in enumerate(rows[:first])
+    ]
     headers = [
         at
         for at, row in enumerate(labels)
-        if _spans(row, width, dense, spaced) and (not values[at] or _hits(row, hints))
+        if _spans(row, width, numeric, bool(lines))
+        and (not values[at] or _hits(row, hints) or _numbers_channels(labels[at : at + 2]))
     ]
     if not headers:
-        return _headerless(rows, values, first, width)
+        start = _headerless_start(rows, values, first, width)
+        return Header([f"column{at}" for at in range(width)], {}, start, numeric, rows[first])
     at = _choose(headers, labels, hints)
     names = [name or f"column{n}" for n, name in enumerate(labels[at][: _width(labels[at])])]
     # A column with a place in the header but no name, as an index has, still counts.
     names += [f"column{n}" for n in range(len(names), min(width, len(labels[at])))]
-    if at + 1 < first and _are_units(labels[at + 1]):
-        return Header(names, {n: u.strip("[]()") for n, u in enumerate(labels[at + 1])}, at + 2)
-    return Header(names, {}, at + 1)
+    start = at + 1
+    while start < first and _is_more_header(labels[start], numeric, start > at + 1):
+        start += 1
+    units: dict[int, str] = {}
+    if (row := _unit_row(labels, at, start)) is not None:
+        aligned = lines and _aligned(lines[row], [lines[at], lines[first]], width)
+        units = aligned or _in_order(labels[row], names[:width], spaced=bool(lines))
+    units = {n: unit.strip("[]()-") for n, unit in units.items()}
+    notes = [
+        f"took row {n + 1} ({next(filter(None, labels[n]))[:40]!r}) as part of the header"
+        for n in range(at + 1, start)
+        if values[n] and n != row
+    ]
+    return Header(names, units, start, numeric, rows[first], notes)
 
 
 def is_comment(line: str) -> bool:
@@ -89,19 +117,66 @@ def _usual_width(rows: Sequence[Row]) -> int:
     return max(_width(row) for row in rows if len(row) == cells)
 
 
-def _labels(row: Row, spaced: bool) -> list[str]:
+def _labels(row: Row) -> list[str]:
     labels = [" ".join(cell.split()) for cell in row]
-    if labels and is_comment(labels[0]) and (spaced or labels[0] not in COMMENTS):
+    if labels and is_comment(labels[0]) and labels[0] not in COMMENTS:
         labels[0] = labels[0].lstrip("#% ")
-    if not spaced:
-        return labels
-    joined: list[str] = []
-    for label in filter(None, labels):
-        if joined and label[0] in "[(" and joined[-1][-1] not in "])":
-            joined[-1] += f" {label}"
-        else:
-            joined.append(label)
-    return joined
+    return labels
+
+
+def _spaced_labels(line: str, row: Row, width: int) -> list[str]:
+    """Labels may hold spaces too: before a bracketed unit, or where wider gaps part them."""
+    labels: list[str] = []
+    for at, label in enumerate(_labels(row)):
+        if labels and label.startswith(("[", "(")) and labels[-1][-1] not in "])":
+            labels[-1] += f" {label}"
+        elif label and (at or label not in COMMENTS or (len(row) <= width and _are_units(row[1:]))):
+            labels.append(label)
+    if len(labels) > width and len(parted := re.split(r"\s\s+|\t", line.strip("#% \t\n"))) == width:
+        return parted
+    return labels
+
+
+def _unit_row(labels: Sequence[Row], names: int, start: int) -> int | None:
+    """The row that looks like units, or else one that has a single word under the time."""
+    below = range(names + 1, start)
+    above = [names - 1] * (names > 0 and len(labels[names - 1]) == len(labels[names]))
+    evident = [at for at in (*below, *above) if _are_units(labels[at])]
+    possible = [
+        at
+        for at in below
+        for name, cell in zip(labels[names], labels[at], strict=False)
+        if is_time_name(name)
+        and cell.isalpha()
+        and not is_time_name(cell)
+        and _width(labels[at]) > 1
+        if not any(map(is_value, labels[at]))
+    ]
+    return next(iter(evident + possible), None)
+
+
+def _aligned(line: str, guides: Sequence[str], width: int) -> dict[int, str]:
+    """Units by the cell of a guide that each stands under, if the line is laid out in columns."""
+    line = re.sub(r"^#", " ", line).expandtabs().rstrip()
+    for pattern, guide in product([r"\S+(?: \S+)*", r"\S+"], guides):
+        found = list(re.finditer(pattern, line))
+        cells = list(re.finditer(r"\S+", re.sub(r"^#", " ", guide).expandtabs()))
+        units = {}
+        for unit in found:
+            under = [c.start() < unit.end() and unit.start() < c.end() for c in cells]
+            if sum(under) == 1:
+                units[under.index(True)] = unit[0]
+        if len(cells) == width and len(units) == len(found) and "  " in line:
+            return units
+    return {}
+
+
+def _in_order(units: Row, names: Row, spaced: bool) -> dict[int, str]:
+    """Units from the left. If they are too few and may have moved, each is unknown."""
+    time_moved = units[0] in SECONDS and any(map(is_time_name, names[1:]))
+    if len(units) < len(names) and (spaced or time_moved):
+        return dict.fromkeys(range(len(names)), "?")
+    return dict(enumerate(units))
 
 
 def _spans(labels: Row, width: int, dense: set[int], spaced: bool) -> bool:
@@ -116,11 +191,23 @@ def _hits(labels: Row, hints: Sequence[str]) -> int:
     return sum(fold(hint) in names for hint in hints if not is_value(hint))
 
 
+def _numbers_channels(rows: Sequence[Row]) -> bool:
+    """Whether a row such as time,1,2 names channels by number, as an oscilloscope does."""
+    (label, *channels), *below = rows
+    numbered = all(cell.isdecimal() or not is_value(cell) for cell in channels)
+    return numbered and not is_value(label) and (is_time_name(label) or any(map(_are_units, below)))
+
+
 def _choose(headers: Sequence[int], labels: Sequence[Row], hints: Sequence[str]) -> int:
-    """The lowest row that holds the names asked for, or the one above if this gives units."""
+    """The lowest row that holds the names asked for, or else that stands above any units."""
     at = max(headers, key=lambda at: (_hits(labels[at], hints), at))
-    if not _hits(labels[at], hints) and at - 1 in headers and _are_units(labels[at]):
-        return at - 1
+    if _hits(labels[at], hints):
+        return at
+    above = at
+    while above - 1 in headers:
+        if _are_units(labels[above]):
+            return above - 1
+        above -= 1
     return at
 
 
@@ -128,16 +215,28 @@ def _are_units(labels: Row) -> bool:
     filled = [label for label in labels if label]
     if not filled or any(is_value(label) and label != "1" for label in filled):
         return False
-    return 2 * sum(bool(_UNIT.fullmatch(unit)) and unit != "1" for unit in filled) >= len(filled)
+    units = [unit for unit in filled if _UNIT.fullmatch(unit) or fold(unit) in SECONDS]
+    units = [unit for unit in units if unit != "1"]
+    return 2 * len(units) >= len(filled) or any(unit in SECONDS and unit[1:] for unit in units)
 
 
-def _headerless(rows: Sequence[Row], values: Sequence[set[int]], first: int, width: int) -> Header:
-    names = [f"column{at}" for at in range(width)]
+def _is_more_header(labels: Row, numeric: set[int], further: bool) -> bool:
+    """Whether a row under the names describes the columns further."""
+    if _are_units(labels) or not any(labels):
+        return True
+    failed_reading = len(set(labels)) == 1 and not further  # as in ERR,ERR
+    # Values stand only after a plain label, as in Range,10,10. Otherwise it is a faulty sample.
+    faulty = any(map(is_value, labels)) and re.search(r"[\d#]", next(filter(None, labels)))
+    return is_labelled(labels, numeric) and not failed_reading and not faulty
+
+
+def _headerless_start(
+    rows: Sequence[Row], values: Sequence[set[int]], first: int, width: int
+) -> int:
     if _is_numbering(rows[first], rows[first + 1 :]):
-        return Header(names, {}, first + 1)
+        return first + 1
     # A faulty row at the top is data, to be reported, and not a title.
-    faulty = (at for at in range(first) if _is_data(rows[at], len(values[at]), width))
-    return Header(names, {}, next(faulty, first))
+    return next((at for at in range(first) if _is_data(rows[at], len(values[at]), width)), first)
 
 
 def _is_data(row: Row, values: int, width: int) -> bool:

@@ -15,26 +15,20 @@ from .dataset import DT_TOLERANCE, Dataset, check_samples, sample_time
 from .experiment import Experiments, Options, take_experiments
 from .files import check_readable
 from .names import fold, split_unit
-from .sheets import frame_table, sheet_table
+from .sheets import frame_table, is_workbook, parquet_table, sheet_table
 from .stored import stored_tables
 from .table import Column, Columns, MissingColumn, Table, as_list
 from .text import text_table
-from .variables import mat_table, npz_table
+from .timing import SECONDS
+from .variables import mat_tables, numpy_table
 
 
-class InputRecords(NamedTuple):
-    """What a simulation reads: one ``(samples, channels)`` array an experiment in `u` and `y`.
+class Log(NamedTuple):
+    """A dataset, with each experiment's stamps in the files' own form if all have a time column."""
 
-    `time` holds each experiment's stamps as the file has them, if all have a time column.
-    """
-
-    u: tuple[np.ndarray, ...]
-    dt: float | None
-    time: tuple[np.ndarray, ...] | None
+    data: Dataset
+    time: list[np.ndarray] | None
     time_name: str | None
-    y: tuple[np.ndarray, ...]
-    input_names: tuple[str, ...]
-    output_names: tuple[str, ...]
 
 
 def read(
@@ -43,14 +37,18 @@ def read(
     outputs: Columns = None,
     *,
     time: Column | bool | None = None,
+    time_unit: str | None = None,
     dt: float | None = None,
     split_gaps: bool = False,
     empty_rows: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
     group: str | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
-    """Read a dataset from text, .xlsx, .mat, .npz or .h5 files, or from pandas frames.
+    """Read a dataset from text, workbooks, Parquet, MATLAB, NumPy or our .h5 files, or frames.
+
+    Uneven time goes onto an even grid, and the dataset's `notes` say what was done.
 
     Parameters
     ----------
@@ -62,11 +60,12 @@ def read(
     time
         The time column. By default one with an evident name, or a frame's time index.
         False ignores it.
+    time_unit : {"ns", "us", "ms", "s", "min", "h", "d"}, optional
+        The unit of stamps for which the file states none.
     dt
         Sample time in seconds. By default from the time column.
     split_gaps
-        Cut the record into experiments where time jumps or runs backwards, instead of
-        refusing it.
+        Begin a new experiment wherever time jumps, and not only after a long gap.
     empty_rows : {"skip", "missing"}, optional
         What an empty row means. Needed only when every column is an output.
     decimal : {".", ","}, optional
@@ -75,6 +74,8 @@ def read(
         The sheet of a workbook. Needed only when several hold numbers.
     group : {"train", "validation", "test"}, optional
         The split of one of the study's files; "train" by default.
+    encoding
+        That of a text file which is not UTF-8, UTF-16 or Windows-1252, such as "cp1251".
 
     Raises
     ------
@@ -83,59 +84,34 @@ def read(
     ValueError
         If its content is wrong or ambiguous. The message names the row and column.
     """
-    options = _options(time, dt, split_gaps, empty_rows)
-    inputs, outputs = as_list(inputs), as_list(outputs)
-    parts = [
-        take_experiments(table, *_channels(table, inputs, outputs), options)
-        for table in _tables(source, [*inputs, *outputs], decimal, sheet, group)
-    ]
+    options = Options(time, time_unit, dt, split_gaps, empty_rows, decimal, encoding, sheet, group)
+    return read_log(source, inputs, outputs, options).data
+
+
+def read_log(
+    source: Any, inputs: Columns, outputs: Columns, options: Options, need_outputs: bool = True
+) -> Log:
+    """Read as `read` does. Unless `need_outputs`, an output that a source lacks is all NaN."""
+    options, inputs, outputs = _checked(options), as_list(inputs), as_list(outputs)
+    parts: list[Experiments] = []
+    for table in _tables(source, [*inputs, *outputs], options):
+        if need_outputs:
+            parts.append(take_experiments(table, *_channels(table, inputs, outputs), options))
+        else:
+            parts.append(_take_present(table, inputs, outputs, options))
+        options = options._replace(preferred_dt=options.preferred_dt or parts[0].dt)
     _check_alike(parts)
-    return Dataset(
+    data = Dataset(
         [u for part in parts for u in part.u],
         [y for part in parts for y in part.y],
         _common_dt(parts, options.dt),
         parts[0].input_names,
         parts[0].output_names,
+        [f"Reading {part.source}: {'; '.join(part.notes)}." for part in parts if part.notes],
     )
-
-
-def read_inputs(
-    source: Any,
-    inputs: Columns,
-    outputs: Columns = None,
-    *,
-    need_outputs: bool = False,
-    time: Column | bool | None = None,
-    dt: float | None = None,
-    split_gaps: bool = False,
-    empty_rows: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    group: str | None = None,
-) -> InputRecords:
-    """Read inputs to simulate with. The parameters are those of `read`.
-
-    An output that a source lacks is NaN throughout, unless `need_outputs`.
-    """
-    options = _options(time, dt, split_gaps, empty_rows)
-    inputs, outputs = as_list(inputs), as_list(outputs)
-    parts = [
-        take_experiments(table, table.find(inputs), table.find(outputs), options)
-        if need_outputs
-        else _take_present(table, inputs, outputs, options)
-        for table in _tables(source, [*inputs, *outputs], decimal, sheet, group)
-    ]
-    _check_alike(parts)
-    timed = all(part.time is not None for part in parts)
-    return InputRecords(
-        tuple(u for part in parts for u in part.u),
-        _common_dt(parts, options.dt),
-        tuple(stamps for part in parts for stamps in part.time or ()) if timed else None,
-        parts[0].time_name if timed else None,
-        tuple(y for part in parts for y in part.y),
-        tuple(parts[0].input_names),
-        tuple(parts[0].output_names),
-    )
+    if any(part.time is None for part in parts):
+        return Log(data, None, None)
+    return Log(data, [stamps for part in parts for stamps in part.time or ()], parts[0].time_name)
 
 
 def _take_present(
@@ -154,17 +130,22 @@ def _take_present(
     return part._replace(y=filled, output_names=list(map(str, outputs)))
 
 
-def _options(time: Column | None, dt: Any, split_gaps: bool, empty_rows: str | None) -> Options:
-    if empty_rows not in (None, "skip", "missing"):
-        raise ValueError(f"empty_rows must be 'skip' or 'missing', not {empty_rows!r}")
-    return Options(time, sample_time(dt), split_gaps, empty_rows)
+def _checked(options: Options) -> Options:
+    if options.empty_rows not in (None, "skip", "missing"):
+        raise ValueError(f"empty_rows must be 'skip' or 'missing', not {options.empty_rows!r}")
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {options.decimal!r}")
+    unit = None if options.time_unit is None else fold(str(options.time_unit))
+    if unit not in (None, *SECONDS):
+        raise ValueError(f"the time unit must be ns, us, ms, s, min, h or d, not {unit!r}")
+    try:
+        "".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"unknown encoding {options.encoding!r}") from None
+    return options._replace(dt=sample_time(options.dt), time_unit=unit)
 
 
-def _tables(
-    source: Any, columns: list[Column], decimal: str | None, sheet: str | None, group: str | None
-) -> Iterator[Table]:
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+def _tables(source: Any, columns: list[Column], options: Options) -> Iterator[Table]:
     sources = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise ValueError("there is no file to read: the list is empty")
@@ -173,29 +154,29 @@ def _tables(
         if isinstance(one, pd.DataFrame):
             yield frame_table(one, f"frame {number}" if len(sources) > 1 else "the frame")
         elif isinstance(one, str | os.PathLike):
-            yield from _file_tables(os.path.expanduser(one), hints, decimal, sheet, group)
+            yield from _file_tables(os.path.expanduser(one), hints, options)
         else:
             raise ValueError(f"expected a path or a pandas frame, not {type(one).__name__}")
 
 
-def _file_tables(
-    path: str, hints: list[str], decimal: str | None, sheet: str | None, group: str | None
-) -> list[Table]:
+def _file_tables(path: str, hints: list[str], options: Options) -> list[Table]:
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(f"cannot read {path}: it is a folder, pipe or device, not a file")
     check_readable(path)
     if not os.path.getsize(path):
         raise ValueError(f"{path} is empty")
-    match os.path.splitext(path)[1].lower():
+    match suffix := os.path.splitext(path)[1].lower():
         case ".h5" | ".hdf5":
-            return stored_tables(path, group)
-        case ".xlsx" | ".xlsm":
-            return [sheet_table(path, hints, decimal, sheet)]
+            return stored_tables(path, options.group)
+        case ".xlsx" | ".xlsm" | ".xls" if suffix != ".xls" or is_workbook(path):
+            return [sheet_table(path, hints, options.decimal, options.sheet)]
+        case ".parquet" | ".pq":
+            return [parquet_table(path)]
         case ".mat":
-            return [mat_table(path)]
-        case ".npz":
-            return [npz_table(path)]
-    return [text_table(path, hints, decimal)]
+            return mat_tables(path, hints)
+        case ".npy" | ".npz":
+            return [numpy_table(path)]
+    return [text_table(path, hints, options.decimal, options.encoding)]
 
 
 def _channels(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,10 +33,14 @@ class Block(NamedTuple):
     rows: np.ndarray
     empty: np.ndarray
 
+    def take(self, at: np.ndarray | slice) -> Block:
+        cells = {column: values[at] for column, values in self.cells.items()}
+        return Block(cells, self.rows[at], self.empty[at])
+
 
 @dataclass(frozen=True)
 class Table:
-    """One experiment's columns. Only those that `blocks` is asked for are read."""
+    """One log's columns. Only those that `blocks` is asked for are read."""
 
     source: str
     names: Sequence[str]
@@ -44,8 +48,14 @@ class Table:
     decimal: str = "."
     # From a row of units under the header.
     units: dict[int, str] = field(default_factory=dict)
-    # Known where columns are separate variables, which need not match.
-    lengths: Sequence[int] | None = None
+    # The first row of data as text, which shows the columns that hold dates.
+    first: Sequence[str] = ()
+    # What was left out. Reading the blocks may add to it.
+    notes: list[str] = field(default_factory=list)
+    # About what the file holds that cannot be read, to end the list of columns.
+    remark: str = ""
+    # Known where columns are separate variables, whose lengths need not match.
+    arrays: Sequence[np.ndarray] | None = None
     # Known where the source itself says what its columns are.
     time: int | None = None
     dt: float | None = None
@@ -63,7 +73,31 @@ class Table:
     def listing(self) -> str:
         """The columns that exist, for a message."""
         more = f" and {len(self.names) - _LISTED} more" if len(self.names) > _LISTED else ""
-        return f"its columns are {', '.join(map(repr, self.names[:_LISTED]))}{more}"
+        return f"its columns are {', '.join(map(repr, self.names[:_LISTED]))}{more}{self.remark}"
+
+    def fits(self, column: int, others: Sequence[int]) -> bool:
+        """Whether a column is as long as the first of the `others`."""
+        return not (self.arrays and others) or len(self.arrays[column]) == len(
+            self.arrays[others[0]]
+        )
+
+    def kinship(self, column: int, others: Sequence[int]) -> int:
+        """How deep the struct lies that holds a column, if it also holds the first of `others`."""
+        struct = self.names[column][: self.names[column].rfind(".") + 1]
+        inside = self.arrays and others and self.names[others[0]].startswith(struct)
+        return struct.count(".") if inside else -1
+
+    def joined(self, clocks: Mapping[int, int]) -> Table:
+        """These columns on the stamps of all their `clocks`, which become a last column."""
+        assert self.arrays is not None
+        arrays, time = list(self.arrays), next(iter(clocks.values()))
+        stamps = arrays[time]
+        if not all(np.array_equal(arrays[clock], stamps) for clock in clocks.values()):
+            stamps = np.unique(np.concatenate([arrays[clock] for clock in clocks.values()]))
+            for column, clock in clocks.items():
+                arrays[column] = np.full(len(stamps), np.nan, np.result_type(arrays[column], float))
+                arrays[column][np.searchsorted(stamps, arrays[clock])] = self.arrays[column]
+        return table_of_arrays(self.source, [*self.names, self.names[time]], [*arrays, stamps], 1)
 
     def _find(self, column: Column) -> list[int]:
         if isinstance(column, str):
@@ -78,7 +112,7 @@ class Table:
         raise MissingColumn(f"{self.source} has no column {column!r}; {self.listing()}", column)
 
     def _named(self, wanted: str) -> list[int]:
-        """Match exactly, then in any letter case, then a matrix, then without the unit."""
+        """Match exactly, in any letter case, as a matrix, then without the unit or the struct."""
         key = fold(wanted)
         found = self._where(lambda name: name == wanted) or self._where(lambda n: fold(n) == key)
         if not found and (matrix := self._where(lambda n: _matrix_of(n) == wanted)):
@@ -86,6 +120,8 @@ class Table:
         found = found or self._where(
             lambda name: _matrix_of(name) is None and fold(split_unit(name)[0]) == key
         )
+        if self.arrays and not found:
+            found = self._where(lambda name: fold(name).endswith(f".{key}"))
         if len(found) > 1:
             choices = ", ".join(f"{at} ({self.names[at]!r})" for at in found)
             raise ValueError(f"{self.source}: {wanted!r} fits columns {choices}; give its number")
@@ -108,7 +144,8 @@ def table_of_arrays(
         cells = {column: arrays[column] for column in columns}
         yield Block(cells, np.arange(length) + first_row, np.zeros(length, bool))
 
-    return Table(source, names, blocks, lengths=[len(array) for array in arrays])
+    first = [str(array[0]) if len(array) else "" for array in arrays]
+    return Table(source, names, blocks, first=first, arrays=arrays)
 
 
 def as_list(columns: Columns) -> list[Column]:

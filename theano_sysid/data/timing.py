@@ -4,187 +4,218 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from .cells import as_numbers
-from .names import fold, split_unit
-from .table import Table
-
-IGNORE = "to ignore the time column, give time=False"
+from .dates import IGNORE, from_text, is_clock, is_date, is_stamp
+from .names import fold, split_unit, words
+from .sampling import usual_step
+from .table import Block, Table
 
 _DAY = 86_400.0
 _SPELLINGS = {
-    1e-9: "ns nsec nanosecond nanos",
-    1e-6: "us μs usec μsec microsecond micros",
-    1e-3: "ms msec millisecond millis",
+    1e-9: "ns nsec nanosecond nano",
+    1e-6: "us μs usec μsec microsecond micro",
+    1e-3: "ms msec millisecond milli",
     1.0: "s sec second",
     60.0: "min minute",
     3600.0: "h hr hour",
     _DAY: "d day",
 }
-_SECONDS = {
+SECONDS = {
     word + plural: seconds
-    for seconds, words in _SPELLINGS.items()
-    for word in words.split()
+    for seconds, spellings in _SPELLINGS.items()
+    for word in spellings.split()
     for plural in ("", "s")
 }
-_NAME = re.compile(
-    r"(?:(?:elapsed|unix|epoch|utc|local)[ _]?)?(t|time|time[ _]?stamp|date[ _/]?time|date|elapsed)"
-    rf"(?:[ _/]+(?:in )?({'|'.join(_SECONDS)}|utc))?"
+_UNIT = "|".join(SECONDS)
+# The letters of a name that can mean nothing but time, and a word that may mean it.
+_EVIDENT = re.compile(
+    r"(?:elapsed|unix|epoch|utc|local)?(t|time|timestamp|datetime|date|elapsed|tout|xvalue)"
+    rf"(?:(?:in)?({_UNIT})|utc)?"
 )
-_CLOCK = re.compile(r"(\d+ days? )?\d+:\d\d(:\d\d)?([.,]\d+)?")
-# As seconds since 1970 this is the year 5138, so a larger stamp counts something finer.
-_LATEST = 1e11
-# The years 1982 to 2091, in days since 1900.
-_SERIAL_DATES = (30_000, 70_000)
+_HINT = re.compile(
+    r"(?:up|run|sim)?time(?:stamp)?|stamp|ts|epoch|zeit|temps|tiempo|tempo|tijd|czas"
+)
+# The years 2001 to 2039, in seconds since 1970.
+_EPOCH = (1e9, 2.2e9)
+# The years 1982 to 2091, in the days of spreadsheets and of MATLAB.
+_SERIAL_DATES = ((30_000, 70_000), (724_000, 764_000))
+# Bare numbers that step by so much may count milliseconds or microseconds.
+_DOUBTFUL_STEP = 10
+
+
+class Candidate(NamedTuple):
+    """A time column, then any date column that goes with it. Unless `sure`, its values decide."""
+
+    columns: list[int]
+    sure: bool
+
+
+class Clock(NamedTuple):
+    """Seconds since the `first` stamp, and one `second` in the kind of number that the file has.
+
+    Where `stated` is false, the stamps are bare numbers that are only taken as seconds.
+    """
+
+    seconds: np.ndarray
+    first: Any
+    second: Any
+    stated: bool
+
+    def stamps(self, seconds: np.ndarray) -> np.ndarray:
+        return self.first + seconds * self.second
 
 
 def is_time_name(name: str) -> bool:
-    """Whether a name evidently means time: t, Time [ms], time_s, timestamp, date, ..."""
+    """Whether a name evidently means time: t, Time [ms], TimeUS, meas.time, date, ..."""
     return _stem(name) is not None
 
 
-def find_time(table: Table, channels: Sequence[int]) -> list[int]:
-    """The time column, if one is evident, followed by a date column that goes with it."""
+def stated_unit(table: Table, column: int) -> str:
+    """The unit in a column's brackets, in the row of units, or at the end of its name."""
+    name, unit = split_unit(table.names[column])
+    *before, last = words(name) or [""]
+    evident = _evident(name)
+    suffix = last if last in SECONDS and (before or len(last) > 1) else evident and evident[2]
+    return fold(unit or table.units.get(column, "")).rstrip(".") or suffix or ""
+
+
+def time_candidates(table: Table, channels: Sequence[int]) -> list[Candidate]:
+    """The columns that may be the time of these channels, the likeliest first."""
     if table.time is not None:
-        return [table.time]
-    lengths = table.lengths
-    found = [
-        at
-        for at, name in enumerate(table.names)
-        if at not in channels
-        and is_time_name(name)
-        and not (lengths and channels and lengths[at] != lengths[channels[0]])
-        and not (_stem(name) == "t" and _unit(table, at) not in ("", *_SECONDS))
-    ]
-    dates = [at for at in found if _stem(table.names[at]) == "date"]
-    times = sorted(set(found) - set(dates), key=lambda at: (may_be_temperature(table, at), at))
-    if dates and times and may_be_temperature(table, times[0]):
-        return dates[:1]
-    return times[:1] + dates[:1]
+        return [Candidate([table.time], sure=True)]
+    ranks = {at: _rank(table, at) for at in range(len(table.names)) if at not in channels}
+    found = [at for at, rank in ranks.items() if rank and table.fits(at, channels)]
+    # Of a struct's field, the time is the one in the same struct.
+    found.sort(key=lambda at: (-table.kinship(at, channels), -ranks[at]))
+    return [Candidate(with_date(table, at), ranks[at] >= 3) for at in found]
 
 
-def may_be_temperature(table: Table, column: int) -> bool:
-    """Whether only the values can tell if a column is the time."""
-    return table.names[column] == "T" and not _unit(table, column)
+def with_date(table: Table, column: int) -> list[int]:
+    """A column; or, if it holds only a time of day or only a date, a pair that holds both."""
+    dated = [at for at, name in enumerate(table.names) if _stem(name) == "date"]
+    pairs = [(column, at) for at in (column - 1, column + 1, *dated)] + [(column + 1, column)]
+    first = defaultdict(str, enumerate(table.first))
+    for clock, date in pairs:
+        if clock != date and is_clock(first[clock], dotted=True) and is_date(first[date]):
+            return [clock, date]
+    return [column]
 
 
-def as_seconds(
-    table: Table, columns: Sequence[int], cells: Sequence[np.ndarray], rows: np.ndarray
-) -> tuple[np.ndarray, bool | None]:
-    """The stamps of a time column in seconds, and whether they are known to be seconds.
+def advances(table: Table, block: Block, time: Sequence[int]) -> bool:
+    """Whether the values of a column that only may be the time behave as a clock's."""
+    try:
+        clock = read_clock(table, block, time, "s")
+    except ValueError:
+        return False
+    steps = np.diff(clock.seconds)
+    if not steps.any():
+        return False
+    if isinstance(clock.second, np.timedelta64):
+        return bool(np.mean(steps < 0) < 0.1)
+    if table.names[time[0]] == "T":  # A temperature may rise too, but not at one rate.
+        return bool(np.mean(np.abs(steps / usual_step(steps) - 1) < 0.45) >= 0.9)
+    return bool(np.mean(steps > 0) >= 0.9)
 
-    The answer is True for dates and stated units, None where seconds are only assumed, and
-    False where the numbers evidently count something else.
-    """
-    column, stamps = columns[0], cells[0]
+
+def read_clock(table: Table, block: Block, time: Sequence[int], unit: str | None) -> Clock:
+    """The stamps of a time column. `unit` is that of numbers for which the file states none."""
+    column = time[0]
+    cells = stamps = block.cells[column]
 
     def where(at: int) -> str:
-        return table.cell(rows[at], column)
+        return table.cell(block.rows[at], column)
 
-    known: bool | None = True
-    if stamps.dtype.kind in "mM":
-        seconds = (stamps - stamps[0]) / np.timedelta64(1, "s")
-    elif stamps.dtype.kind in "OU" and re.search(r":|\w[-/.]\w+[-/.]\d|\w,? \d{4}", str(stamps[0])):
-        seconds = _from_text(stamps, cells[1] if len(cells) > 1 else None, where)
-    else:
-        seconds = as_numbers(stamps, table.decimal, where)
-        if (unit := _unit(table, column)) in _SECONDS:
-            seconds = seconds * _SECONDS[unit]
-        else:
-            dated = _stem(table.names[column]) == "date" or _counts_days(seconds)
-            odd = unit or dated or abs(seconds[0]) > _LATEST
-            known = False if odd else None
-    if not np.isfinite(seconds).all():
-        at = int(np.isfinite(seconds).argmin())
-        cause = "the time is missing" if pd.isna(stamps[at]) else f"'{stamps[at]}' is not a time"
+    if cells.dtype.kind in "OU" and is_stamp(str(cells[0])):
+        dates = block.cells[time[1]] if len(time) > 1 else None
+        named_date = dates is None and "dat" in fold(table.names[column])
+        stamps = from_text(cells, dates, named_date, where)
+    elif cells.dtype.kind not in "mMi":
+        stamps = as_numbers(cells, table.decimal, where)
+    if not np.isfinite(stamps).all():
+        at = int(np.isfinite(stamps).argmin())
+        cause = "the time is missing" if pd.isna(cells[at]) else f"'{cells[at]}' is not a time"
         raise ValueError(f"{where(at)}: {cause}; {IGNORE}")
-    return seconds, known
+    if stamps.dtype.kind in "mM":
+        second = np.timedelta64(10**9, "ns")
+        return Clock((stamps - stamps[0]) / second, stamps[0], second, stated=True)
+    stated = stated_unit(table, column)
+    scale = SECONDS.get(stated) or SECONDS.get(unit or "") or _epoch_unit(stamps)
+    return Clock((stamps - stamps[0]) * (scale or 1.0), stamps[0], 1 / (scale or 1), bool(scale))
 
 
-def _counts_days(stamps: np.ndarray) -> bool:
-    """Whether stamps are a spreadsheet's dates: in their range, and round only as days."""
-    if len(stamps) < 2 or not _SERIAL_DATES[0] < stamps[0] < _SERIAL_DATES[1]:
-        return False
-    step = np.median(np.diff(stamps))
-    return _is_round(step * _DAY) and not _is_round(step)
+def check_seconds(table: Table, block: Block, column: int, clock: Clock) -> None:
+    """Refuse bare numbers that may be in another unit than seconds."""
+    step, first = usual_step(np.diff(clock.seconds[:10_000])), abs(clock.first)
+    # A device's uptime begins anywhere, and a slow logger's seconds on a whole step.
+    on_a_step = first % step == 0
+    if (
+        stated_unit(table, column)
+        or _stem(table.names[column]) == "date"
+        or first > 100 * _EPOCH[0]
+        or _counts_days(first, step)
+        or (step >= _DOUBTFUL_STEP and not (on_a_step and _is_whole_minutes(step)))
+        or (step >= 2 and not on_a_step)
+    ):
+        raise ValueError(
+            f"{table.source}, row {block.rows[0]}: the unit of time column "
+            f"{table.names[column]!r} is not known, and it steps by {step:g}; "
+            "give time_unit='s', 'ms', 'us', 'ns', 'min', 'h' or 'd', or give dt"
+        )
+
+
+def _rank(table: Table, column: int) -> int:
+    """How surely a column is the time, from 4 down to 0. Under 3, its values must show it."""
+    name, unit = table.names[column], stated_unit(table, column)
+    stamped = column < len(table.first) and is_stamp(table.first[column])
+    if unit not in ("", *SECONDS) and _stem(name) in (None, "t") and not stamped:
+        return 0
+    if is_time_name(name) and (unit or not re.search(r"(^|\.)T$", name)):
+        return 3 if _stem(name) == "date" else 4
+    if stamped or any(map(_HINT.fullmatch, words(name))) or is_time_name(name):
+        return 2
+    return int(unit in SECONDS and (column == 0 or fold(name) in SECONDS))
+
+
+def _evident(name: str) -> re.Match[str] | None:
+    name = split_unit(name)[0].rstrip(".").rsplit(".", 1)[-1]
+    # Ts is a sample time, and Td or Th a temperature; t_s and t_h are times.
+    if len(words(name)) == 1 and re.fullmatch(f"t({_UNIT})", fold(name)):
+        return None
+    return _EVIDENT.fullmatch("".join(words(name)))
+
+
+def _stem(name: str) -> str | None:
+    match = _evident(name)
+    return match[1] if match else None
+
+
+def _epoch_unit(stamps: np.ndarray) -> float | None:
+    """The unit in which stamps are recent times since 1970, and their step is a likely one."""
+    for unit in 1.0, 1e-3, 1e-6, 1e-9:
+        if _EPOCH[0] < stamps[0] * unit < _EPOCH[1]:
+            step = usual_step(np.diff(stamps[:10_000])) * unit
+            # An uptime in a finer unit passes through the same numbers, by much larger steps.
+            return unit if not step >= 100 or _is_whole_minutes(step) else None
+    return None
+
+
+def _is_whole_minutes(step: float) -> bool:
+    minutes = round(step / 60)
+    return minutes > 0 and math.isclose(step, 60 * minutes, rel_tol=1e-3) and 1440 % minutes == 0
+
+
+def _counts_days(first: float, step: float) -> bool:
+    """Whether stamps are serial dates: in their range, and with a step that is round as days."""
+    in_range = any(low < first < high for low, high in _SERIAL_DATES)
+    return in_range and _is_round(step * _DAY) and not _is_round(step)
 
 
 def _is_round(value: float) -> bool:
     return math.isclose(value, float(f"{value:.2g}"), rel_tol=1e-3)
-
-
-def _stem(name: str) -> str | None:
-    match = _NAME.fullmatch(fold(split_unit(name)[0]))
-    return match[1] if match else None
-
-
-def _unit(table: Table, column: int) -> str:
-    name, unit = split_unit(table.names[column])
-    *before, last = re.split("[ _/]", fold(name))
-    suffix = last if last in _SECONDS and (before or len(last) > 1) else ""
-    return fold(unit or table.units.get(column, "")) or suffix
-
-
-def _from_text(
-    stamps: np.ndarray, dates: np.ndarray | None, where: Callable[[int], str]
-) -> np.ndarray:
-    text = pd.Series(stamps, dtype=object).astype(str).str.strip()
-    if re.search(r":\d\d,\d", " ".join(text[:100])):
-        text = text.str.replace(",", ".")
-    if not _CLOCK.fullmatch(text[0]):
-        return _from_dates(text, where)
-    if text[0].count(":") == 1:
-        # 12:30.5 is minutes and seconds; 12:30 is hours and minutes.
-        text = "0:" + text if "." in text[0] else text + ":00"
-    seconds = pd.to_timedelta(text, errors="coerce").dt.total_seconds().to_numpy()
-    if dates is not None:
-        return seconds + _from_dates(pd.Series(dates).astype(str).str.strip(), where, seconds)
-    midnights = np.diff(seconds, prepend=seconds[0]) < -_DAY / 2
-    return seconds + _DAY * np.cumsum(midnights)
-
-
-def _from_dates(
-    text: pd.Series, where: Callable[[int], str], clock: np.ndarray | float = 0.0
-) -> np.ndarray:
-    readings = [_parse_dates(text, form) for form in _date_forms(text[0])]
-    fewest = min(np.isnan(reading).sum() for reading in readings)
-    first, *others = [reading for reading in readings if np.isnan(reading).sum() == fewest]
-    if fewest or not others or np.array_equal(first, others[0]):
-        return first
-    # Both readings give one step only if it is under a day; the wrong one then leaps by months.
-    if np.median(np.diff(first + clock)) == np.median(np.diff(others[0] + clock)):
-        return min(first, others[0], key=np.ptp)
-    raise ValueError(
-        f"{where(0)}: in {text[0]!r} the day or the month may come first; "
-        f"write dates as YYYY-MM-DD, or {IGNORE}"
-    )
-
-
-def _date_forms(stamp: str) -> list[str]:
-    """The formats that a stamp may be in."""
-    if re.match(r"\d{4}-\d\d-", stamp):
-        return ["ISO8601"]
-    if short := re.match(r"\d\d?([-/.])\w{1,3}\1(?=\d\d\b)", stamp):
-        # pandas guesses no two-digit years, so ask about the same stamp with a century.
-        forms = _date_forms(f"{short[0]}20{stamp[short.end() :]}")
-        return [form.replace("%Y", "%y") for form in forms]
-    year_first, dotted = stamp[:4].isdigit(), "." in stamp[:3]
-    day_first = [False] if year_first else [True] if dotted else [True, False]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas warns when only the other order fits
-        # It also guesses wrongly when the hour on a 12-hour clock is not the hour of the day.
-        plain = re.sub(r"\d+(:[\d:.]+ ?)[AP]M", r"01\1AM", stamp, flags=re.IGNORECASE)
-        forms = [guess_datetime_format(plain, dayfirst=order) for order in day_first]
-    return [form for form in forms if form] or ["ISO8601"]
-
-
-def _parse_dates(text: pd.Series, form: str) -> np.ndarray:
-    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True)
-    stamps = dates.dt.tz_convert(None).to_numpy()
-    return (stamps - stamps[0]) / np.timedelta64(1, "s")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..compiler.cpu.runner import CpuRunner
-from ..data.dataset import Dataset, as_signal, check_sample_time, check_samples
+from ..data.dataset import Dataset, as_signal, check_samples
 from ..data.files import PathLike
 from ..data.whitening import Whitening
 from ..graphs.architecture import Network
@@ -143,10 +143,6 @@ class Model:
         if not isinstance(data, Dataset):
             raise ValueError(f"expected a Dataset, not {type(data).__name__}")
         return data.matching(self.input_names, self.output_names, self.dt)
-
-    def check_sample_time(self, dt: float | None) -> None:
-        """Refuse data that were sampled at another rate than the model's."""
-        check_sample_time(dt, self.dt)
 
     @property
     def linear(self) -> LinearModel:
