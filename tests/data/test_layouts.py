@@ -1,5 +1,6 @@
 """Logs as instruments, spreadsheets and MATLAB lay them out."""
 
+import struct
 from pathlib import Path
 
 import h5py
@@ -201,6 +202,7 @@ SIGNALS = structs({"values": U, "label": "u"}, {"values": Y, "label": "y"})
         ({"tout": T, "u": U, "y": Y}, "u", "y"),
         ({"a": {"Time": 2 * T}, "b": {"Time": T, "u": U, "y": Y}}, "b.u", "b.y"),
         ({"scope": {"time": T, "signals": SIGNALS}}, "u", "y"),
+        ({k: {"time": T, "signals": {"values": v}} for k, v in [("a", U), ("b", Y)]}, "a", "b"),
         ({"s": {"time": T, "signals": SIGNALS}}, "s.signals{0}.values", "s.signals{1}.values"),
         ({"log": structs(*({"t": T[k], "u": U[k], "y": Y[k]} for k in K))}, "log.u", "log.y"),
     ],
@@ -213,6 +215,7 @@ def test_a_struct_array_holds_experiments(load_mat):
     runs = structs(*({"t": T[:n], "u": U[:n], "y": Y[:n]} for n in (30, 12)))
     data = load_mat({"runs": runs}, "runs.u", "runs.y")
     assert [y[:, 0].tolist() for y in data.y] == [list(Y), list(Y[:12])] and data.dt == 0.25
+    assert load_mat({"runs": runs}, "u", "y").samples == 42
     assert load_mat({"runs": runs}, "runs{1}.u", "runs{1}.y").samples == 12
 
 
@@ -227,4 +230,21 @@ def test_a_matlab_object_is_never_taken_for_numbers(tmp_path):
     with h5py.File(tmp_path / "a.mat", "r+") as file:
         file["z"].attrs.update(MATLAB_class=np.bytes_("timeseries"), MATLAB_object_decode=3)
     with pytest.raises(ValueError, match="'z' is a MATLAB timeseries object"):
+        read(tmp_path / "a.mat", outputs="z")
+
+
+def test_an_object_in_a_version_5_file_is_named(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def matrix(kind, *parts):
+        return element(14, element(6, struct.pack("<II", kind, 0)) + b"".join(parts))
+
+    handle = matrix(
+        13, element(5, struct.pack("<ii", 6, 1)), element(1, b""), element(6, bytes(24))
+    )
+    savemat(tmp_path / "a.mat", {"t": T})
+    with (tmp_path / "a.mat").open("ab") as file:
+        file.write(matrix(17, *(element(1, text) for text in (b"z", b"MCOS", b"iddata")), handle))
+    with pytest.raises(ValueError, match="its columns are 't'; 'z' is a MATLAB iddata object"):
         read(tmp_path / "a.mat", outputs="z")

@@ -118,6 +118,11 @@ def test_sensors_that_take_turns_in_one_column_are_refused():
         load(T.repeat(2), y=np.c_[T, T + 50].ravel())
 
 
+def test_notes_are_in_seconds_when_the_stamps_count_ticks():
+    data = load(np.delete(INDEX, 7) * 4000, dt=0.004)
+    assert (data.dt, data.samples) == (0.004, N) and "grid of 0.004 s" in data.notes[0]
+
+
 def test_irregular_logs_share_one_grid():
     logs = [np.cumsum(noise(0.02, high, 1)) for high in (0.17, 0.2)]
     frames = [pd.DataFrame({"t [s]": t, "y": t}) for t in logs]

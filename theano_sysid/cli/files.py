@@ -19,19 +19,8 @@ if TYPE_CHECKING:
     from ..model.model import Model
 
 TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat", ".lvm")
-BINARY_TABLES = (
-    ".xlsx",
-    ".xlsm",
-    ".xls",
-    ".parquet",
-    ".pq",
-    ".mat",
-    ".npy",
-    ".npz",
-    ".gz",
-    ".bz2",
-    ".xz",
-)
+_PACKED = (".gz", ".bz2", ".xz")
+BINARY_TABLES = (".xlsx", ".xlsm", ".xls", ".parquet", ".pq", ".mat", ".npy", ".npz", *_PACKED)
 HDF5 = (".h5", ".hdf5")
 # A comma inside brackets belongs to a unit.
 _COMMA = re.compile(r",(?![^\[(]*[\])])")
@@ -66,7 +55,7 @@ def _stamps_at(stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _read_columns(options: Namespace, model: "Model | None", need_outputs: bool) -> Log:
     inputs, outputs = (model.input_names, model.output_names) if model else ((), ())
     given = {name: value for name, value in vars(options).items() if name in Options._fields}
-    settings = Options(**given, preferred_dt=model.dt if model else None)
+    settings = Options(**given)._replace(preferred_dt=model.dt) if model else Options(**given)
 
     def attempt(spell: Callable[[list[str]], list[str]]) -> Log:
         u = spell(options.inputs) if options.inputs else inputs

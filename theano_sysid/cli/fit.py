@@ -13,7 +13,8 @@ def run(options: Namespace) -> None:
     check_output(options.out, sources, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
     data, validation = read_files(options).data, None
     if options.validation:
-        validation = read_files(Namespace(**vars(options) | {"files": options.validation})).data
+        others = {"files": options.validation, "preferred_dt": data.dt}
+        validation = read_files(Namespace(**vars(options) | others)).data
     delay = options.delay[0] if len(options.delay or ()) == 1 else options.delay
     # Imported after reading, so that a mistake is reported without the wait.
     from ..identify import PoorFitWarning, fit

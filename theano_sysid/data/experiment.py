@@ -184,18 +184,18 @@ def _timed(
 ) -> Experiments:
     """The rows as experiments on an even grid, by the stamps in the `time` columns."""
     clock, notes = read_clock(table, block, time, options.time_unit), found.notes
-    # Bare numbers may count samples or ticks, so there a given dt is the better word.
-    in_seconds = clock.stated or options.dt is None
-    if in_seconds and not clock.stated and len(block.rows) > 1:
+    if not clock.stated and options.dt:
+        clock = clock.stepping_by(options.dt)
+    elif not clock.stated and len(block.rows) > 1:
         check_seconds(table, block, time[0], clock)
     every_row = np.ones(len(block.rows), bool)
     experiments, dt, changes = on_even_grid(
         Rows(clock.seconds, found.u[0], found.y[0], block.rows, block.cells[time[0]], every_row),
         options.split_gaps,
-        options.dt or options.preferred_dt if in_seconds else None,
+        options.dt or options.preferred_dt,
         lambda row: table.cell(row, time[0]),
     )
-    if in_seconds and not clock.stated and (dt or 0) >= 2:
+    if not (clock.stated or options.dt) and (dt or 0) >= 2:
         notes = [*notes, f"took the numbers in {table.names[time[0]]!r} as seconds"]
     stamps = [run.written for run in experiments if run.written is not None]
     if len(stamps) < len(experiments):
@@ -204,7 +204,7 @@ def _timed(
         u=[run.u for run in experiments],
         y=[run.y for run in experiments],
         notes=notes + changes,
-        dt=dt if in_seconds else None,
+        dt=dt if clock.stated else options.dt or dt,
         time=stamps,
         time_name=table.names[time[0]],
     )

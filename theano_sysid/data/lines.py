@@ -23,7 +23,7 @@ _STAMP = r"((?:[-/.\d]+ )?\d\d?:\d\d:\d\d(?:[:.,]\d+)?)"
 RECEIVED = re.compile(rf"^(?:\[{_STAMP}\]|{_STAMP}(?: -?>|:(?= ))) ?", re.MULTILINE)
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # A header is too little text to tell one code page from another.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 @contextmanager

@@ -121,7 +121,13 @@ class Table:
             lambda name: _matrix_of(name) is None and fold(split_unit(name)[0]) == key
         )
         if self.arrays and not found:
-            found = self._where(lambda name: fold(name).endswith(f".{key}"))
+            # A field without its struct, or a Simulink structure for the signal in it.
+            paths = dict.fromkeys(_matrix_of(name) or name for name in self.names)
+            endings = f".{key}", f".{key}.signals.values"
+            fitting = [path for path in paths if f".{fold(path)}".endswith(endings)]
+            if len(fitting) == 1 and fitting[0] != wanted:
+                return self._named(fitting[0])
+            found = self._where(lambda name: (_matrix_of(name) or name) in fitting)
         if len(found) > 1:
             choices = ", ".join(f"{at} ({self.names[at]!r})" for at in found)
             raise ValueError(f"{self.source}: {wanted!r} fits columns {choices}; give its number")

@@ -71,6 +71,13 @@ class Clock(NamedTuple):
     def stamps(self, seconds: np.ndarray) -> np.ndarray:
         return self.first + seconds * self.second
 
+    def stepping_by(self, dt: float) -> Clock:
+        """Bare numbers count ticks of `dt`, unless they step by about so many seconds already."""
+        ticks = usual_step(np.diff(self.seconds)) / dt
+        if not abs(ticks - 1) > 0.25:
+            return self
+        return self._replace(seconds=self.seconds / ticks, second=ticks)
+
 
 def is_time_name(name: str) -> bool:
     """Whether a name evidently means time: t, Time [ms], TimeUS, meas.time, date, ..."""

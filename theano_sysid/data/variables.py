@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -38,14 +39,16 @@ def mat_tables(path: str, hints: Sequence[str]) -> list[Table]:
         else:
             variables = dict(_flattened(_from_version_5(path)))
     asked = {fold(hint).split("[")[0] for hint in hints} - set(map(fold, variables))
+    endings = tuple(f".{name}" for name in asked)
     elements: dict[str, dict[str, Any]] = {}
     for name, value in variables.items():
         if element := _ELEMENT.search(name):
             elements.setdefault(element[1], {})[_ELEMENT.sub("", name, 1)] = value
+    shared = {name: value for name, value in variables.items() if not _ELEMENT.search(name)}
     tables = [
-        _table(f"{path}, element {number}", variables | own, first_row=1)
+        _table(f"{path}, element {number}", shared | own, first_row=1)
         for number, own in elements.items()
-        if asked & set(map(fold, own))
+        if any(f".{fold(name)}".endswith(endings) for name in own)
     ]
     return tables or [_table(path, variables, first_row=1)]
 
@@ -66,13 +69,17 @@ def numpy_table(path: str) -> Table:
 def _from_version_5(path: str) -> dict[str, Any]:
     from scipy.io import matlab  # slow to import, and only this format needs it
 
-    variables = matlab.loadmat(path, simplify_cells=True)
-    for key, value in list(variables.items()):
-        if isinstance(value, matlab.MatlabOpaque):
-            name, _, kind, _ = value.item(0)
-            del variables[key]
-            variables[name.decode()] = _Object(kind.decode())
-    return variables
+    def named(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        for name, value in fields.items():
+            if isinstance(value, matlab.MatlabOpaque):
+                own_name, _, kind, _ = value.item(0)
+                yield own_name.decode() or name, _Object(kind.decode())
+            else:
+                yield name, dict(named(value)) if isinstance(value, dict) else value
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # SciPy names every object None, and warns of the repeats.
+        return dict(named(matlab.loadmat(path, simplify_cells=True)))
 
 
 def _from_hdf5(node: h5py.Group | h5py.Dataset) -> Any:
