@@ -8,9 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import math
     from .control.mpc import MPC
     from .data.dataset import Dataset
     from .data.read import read
+    from .equations.definition import Equations, Parameter
     from .identify import PoorFitWarning, fit
     from .model.model import ExtrapolationWarning, Model, load
 
@@ -18,11 +20,14 @@ __version__ = "0.1.0"
 __all__ = [
     "MPC",
     "Dataset",
+    "Equations",
     "ExtrapolationWarning",
     "Model",
+    "Parameter",
     "PoorFitWarning",
     "fit",
     "load",
+    "math",
     "read",
 ]
 
@@ -30,8 +35,10 @@ __all__ = [
 _HOMES = {
     "MPC": "control.mpc",
     "Dataset": "data.dataset",
+    "Equations": "equations.definition",
     "ExtrapolationWarning": "model.model",
     "Model": "model.model",
+    "Parameter": "equations.definition",
     "PoorFitWarning": "identify",
     "fit": "identify",
     "load": "model.model",
@@ -40,6 +47,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "math":
+        return import_module(".math", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from . import __version__
 from .compiler.backends import require
 from .data.dataset import Dataset
 from .data.whitening import Whitening
-from .families.family import Finished, Known
-from .families.table import FAMILIES
+from .equations.definition import Equations
+from .equations.tracing import Traced, trace
+from .families.family import Family, Finished, Known, Units, UnstablePlant
+from .families.table import FAMILIES, WITH_EQUATIONS
+from .linear.limits import MAX_DELAY
 from .model.intervals import Coverage, ErrorTable, Replicates, runs_from_zero
 from .model.model import Model, whole_number
 from .model.summary import Summary
@@ -20,7 +24,6 @@ from .optimise.networks import delayed
 from .optimise.samples import Samples, is_settled
 from .select import evidence
 from .select.comparison import estimate
-from .select.inputs import MAX_DELAY
 from .select.problem import Posed, pose
 from .select.readings import screen
 from .select.search import Outcome, Search, finish
@@ -38,10 +41,11 @@ class PoorFitWarning(UserWarning):
 
 def fit(
     data: Dataset,
-    method: str = "auto",
+    method: str | Equations = "auto",
     order: int | None = None,
     seed: int = 0,
     *,
+    residual: bool = False,
     horizon: int | None = None,
     validation: Dataset | None = None,
     at_rest: bool | None = None,
@@ -59,12 +63,15 @@ def fit(
     data
         From `Dataset` or `read`.
     method
-        "n4sid-em" (linear), "rnn" (the paper's network), "residual" (linear plus a network), or
-        "auto" for whichever does best on held-out data.
+        "n4sid-em" (linear), "process" (gains, lags and dead times), "rnn" (the paper's network),
+        "residual" (linear plus a network), or "auto" for whichever does best on held-out data;
+        or your own `Equations`.
     order
-        The number of states; by default it is chosen.
+        The number of states; by default it is chosen. For "process", those of each path.
     seed
         The same seed gives the same model on one machine, unless the fit is cut short.
+    residual
+        Add a network to the `Equations`, for what they miss.
     horizon
         Train and judge by forecasts of this many samples: for a plant on which a long free run
         means little.
@@ -88,8 +95,10 @@ def fit(
     Where `at_rest`, `delay`, `feedthrough` or `stable` is None, the data decide.
     """
     _check_data(data, method)
+    traced = _traced(data, method, order, feedthrough, residual)
+    method = method if isinstance(method, str) else WITH_EQUATIONS[bool(residual)].method
     facts = {"at_rest": at_rest, "feedthrough": feedthrough, "stable": stable}
-    known = _checked_known(data, method, order, horizon, delay, facts)
+    known = replace(_checked_known(data, method, order, horizon, delay, facts), equations=traced)
     if device not in ("cpu", "cuda"):
         raise ValueError(f"unknown device {device!r}; choose from cpu, cuda")
     require(device)
@@ -107,8 +116,9 @@ def fit(
 def _check_data(data: Any, method: Any) -> None:
     if not isinstance(data, Dataset):
         raise ValueError(f"fit takes a Dataset(u, y) or what read gives, not {type(data).__name__}")
-    if not isinstance(method, str) or method not in ("auto", *FAMILIES):
-        raise ValueError(f"unknown method {method!r}; choose from auto, {', '.join(FAMILIES)}")
+    if not isinstance(method, Equations) and method not in ("auto", *FAMILIES):
+        choices = f"auto, {', '.join(FAMILIES)}, or give Equations"
+        raise ValueError(f"unknown method {method!r}; choose from {choices}")
     if method == "residual" and data.outputs > _MOST_NETWORK_OUTPUTS:
         limit = f"the limit of {_MOST_NETWORK_OUTPUTS} for residual"
         raise ValueError(f"{data.outputs} outputs are past {limit}")
@@ -120,10 +130,27 @@ def _check_data(data: Any, method: Any) -> None:
         )
 
 
+def _traced(
+    data: Dataset, method: Any, order: Any, feedthrough: Any, residual: Any
+) -> Traced | None:
+    if not isinstance(method, Equations):
+        if residual:
+            raise ValueError("residual=True goes with Equations; without, say method='residual'")
+        return None
+    if order is not None or feedthrough is not None:
+        raise ValueError("the equations settle the order and the feedthrough; give neither")
+    if not data.dt and not method.is_discrete:
+        raise ValueError(
+            "rates need the sample time, and the data have none; give dt or a time column"
+        )
+    return trace(method, data.input_names, data.output_names)
+
+
 def _checked_known(
     data: Dataset, method: str, order: Any, horizon: Any, delay: Any, facts: dict[str, Any]
 ) -> Known:
-    most = min(kind.most_states for name, kind in FAMILIES.items() if method in ("auto", name))
+    kinds = [kind for name, kind in FAMILIES.items() if method in ("auto", name)]
+    most = min((kind.most_states for kind in kinds), default=0)
     if order is not None and (order := whole_number(order, "order", 1)) > most:
         raise ValueError(f"order {order} is past the limit of {most} for {method}")
     if horizon is not None:
@@ -143,17 +170,13 @@ def _checked_known(
             )
         if max(delay, default=0) >= max(map(len, data.y)) - 1:
             raise ValueError(f"a delay of {max(delay)} samples outlasts the longest experiment")
-    said = {name: None if value is None else bool(value) for name, value in facts.items()}
+    said: dict[str, Any] = {
+        name: None if value is None else bool(value) for name, value in facts.items()
+    }
     known = Known(order, horizon, delay=delay, **said)
-    if method == "rnn" and not _suits_rnn(known):
-        raise ValueError(
-            "the paper's network has no dead time, feedthrough or unstable pole; use another method"
-        )
+    if method in FAMILIES and (why := FAMILIES[method].objection(known, data.inputs, data.outputs)):
+        raise ValueError(why)
     return known
-
-
-def _suits_rnn(known: Known) -> bool:
-    return not (any(known.delay or ()) or known.feedthrough or known.stable is False)
 
 
 def _checked_validation(validation: Any, data: Dataset) -> Dataset | None:
@@ -177,18 +200,19 @@ def _identify(
     data, set_aside = screen(data)
     whitening = Whitening.of(data)
     held = None if validation is None else _whitened(screen(validation).data, whitening)
-    posed = pose(
-        _whitened(data, whitening), held, known, data.input_names, seed, device, watch.stop
-    )
-    first, *others = FAMILIES.values()
-    if method == "auto":
-        others = others * (data.outputs <= _MOST_NETWORK_OUTPUTS)
-        others = [family for family in others if family.method != "rnn" or _suits_rnn(known)]
-    else:
-        others = [family for family in others if family.method == method]
-    outcome = Search(posed.problem, posed.information, watch).run(
-        [first, *others], None if method == "auto" else method
-    )
+    units = Units(whitening, data.dt, data.input_names, data.output_names)
+
+    def searched(known: Known) -> tuple[Posed, Outcome]:
+        posed = pose(_whitened(data, whitening), held, known, units, seed, device, watch.stop)
+        search = Search(posed.problem, posed.information, watch)
+        return posed, search.run(
+            _families(method, known, data), method if method in FAMILIES else None
+        )
+
+    try:
+        posed, outcome = searched(known)
+    except UnstablePlant:
+        posed, outcome = searched(replace(known, stable=False))
     watch.phase("observer and intervals", 1.0)
     outcome, finished = finish(outcome)
     winner = outcome.winner
@@ -223,6 +247,18 @@ def _identify(
         network, whitening, data.input_names, data.output_names, data.dt,
         np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors, summary, replicates, coverage,
     )  # fmt: skip
+
+
+def _families(method: str, known: Known, data: Dataset) -> list[type[Family]]:
+    if known.equations:
+        return [family for family in WITH_EQUATIONS if family.method in ("physical", method)]
+    first, *others = FAMILIES.values()
+    if method in FAMILIES and FAMILIES[method].is_special_case:
+        return [FAMILIES[method]]
+    if method != "auto":
+        return [first, *(family for family in others if family.method == method)]
+    others *= data.outputs <= _MOST_NETWORK_OUTPUTS
+    return [first, *(f for f in others if not f.objection(known, data.inputs, data.outputs))]
 
 
 def _whitened(data: Dataset, whitening: Whitening) -> Samples:
@@ -264,7 +300,11 @@ def _summarise(
         curve=[float(loss) for loss in winner.mean.trial.curve],
         singular_values=evidence.singular_values(linear).tolist(),
         order_scores=[[n, loss] for n, loss in evidence.order_scores(linear).items()],
-        notes=[*data_notes, *evidence.notes(posed, finished, data, whitening.y_scale, stopped)],
+        notes=[
+            *data_notes,
+            *evidence.network_gain(outcome),
+            *evidence.notes(posed, finished, data, whitening.y_scale, stopped),
+        ],
         samples=data.samples,
         seed=problem.seed,
         device=problem.device,
@@ -272,6 +312,7 @@ def _summarise(
         version=__version__,
         held_out_error=(standard_error * whitening.y_scale).tolist(),
         delays=list(finished.delays),
+        **finished.named._asdict(),
     )
 
 

@@ -69,7 +69,6 @@ def exported_runs(program, weights, u, y, size, folder):
         yield outputs
 
 
-@pytest.mark.filterwarnings("ignore:in the future the `.dtype`")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_values_and_derivatives(tangle, seed, tmp_path):
     loop, rng = prediction_loop(tangle(seed), "float64"), np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from .files import BINARY_TABLES, TEXT_TABLES, check_output, read_files
 
 
 def run(options: Namespace) -> None:
-    sources = [*options.files, *(options.validation or ())]
+    sources = [*options.files, *(options.validation or ()), *(options.equations or ())[:1]]
     check_output(options.out, sources, "an .h5 model", TEXT_TABLES + BINARY_TABLES)
     data, validation = read_files(options).data, None
     if options.validation:
@@ -18,12 +18,14 @@ def run(options: Namespace) -> None:
     delay = options.delay[0] if len(options.delay or ()) == 1 else options.delay
     # Imported after reading, so that a mistake is reported without the wait.
     from ..identify import PoorFitWarning, fit
+    from .equations import read_equations
 
+    method = read_equations(*options.equations) if options.equations else options.method
     progress = sys.stderr.isatty() and not options.quiet
     if not options.quiet:
         warnings.simplefilter("ignore", PoorFitWarning)  # The summary says it.
     model = fit(
-        data, options.method, options.order, options.seed,
+        data, method, options.order, options.seed, residual=options.residual,
         horizon=options.horizon, validation=validation, at_rest=options.at_rest, delay=delay,
         feedthrough=options.feedthrough, stable=options.stable, time_limit=options.time_limit,
         device=options.device, progress=progress,

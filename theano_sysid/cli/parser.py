@@ -49,13 +49,21 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _files(parser, inputs="none", outputs="those of an .h5 dataset")
     add = parser.add_argument
     add("-o", "--out", type=expanduser, required=True, metavar="MODEL", help="the file to write")
-    add(
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
         "--method",
-        choices=["auto", "n4sid-em", "rnn", "residual"],
+        choices=["auto", "n4sid-em", "process", "rnn", "residual"],
         default="auto",
-        help="linear, the paper's network, or linear plus a network (default: auto, the best of "
-        "them on held-out data)",
+        help="linear; gains, lags and dead times; the paper's network; or linear plus a network "
+        "(default: auto, the best of them on held-out data)",
     )
+    kind.add_argument(
+        "--equations",
+        type=_file_and_name,
+        metavar="FILE.py:NAME",
+        help="fit the ts.Equations that this Python file defines; the file is run",
+    )
+    add("--residual", action="store_true", help="add a network for what the equations miss")
     add("--order", type=_whole(1), metavar="N", help="number of states (default: chosen)")
     add("--horizon", type=_whole(1), metavar="N", help="train on N-step forecasts, not free runs")
     add(
@@ -189,6 +197,11 @@ def _number(kind: type, valid: Callable[[Any], bool], expected: str) -> Callable
         raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
 
     return convert
+
+
+def _file_and_name(text: str) -> tuple[str, str | None]:
+    path, _, name = text.rpartition(":")
+    return (expanduser(path), name) if path and name.isidentifier() else (expanduser(text), None)
 
 
 def _whole(least: int) -> Callable[[str], int]:

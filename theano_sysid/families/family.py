@@ -7,6 +7,8 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..data.whitening import Whitening
+from ..equations.tracing import Traced
 from ..graphs.architecture import Network
 from ..linear.poles import Kind
 from ..optimise.samples import Samples
@@ -25,6 +27,20 @@ class Known:
     delay: tuple[int, ...] | None = None
     feedthrough: bool | None = None
     stable: bool | None = None
+    equations: Traced | None = None
+
+
+class UnstablePlant(Exception):
+    """A family found that free runs cannot judge the plant, so the problem must be posed again."""
+
+
+class Units(NamedTuple):
+    """How whitened samples stand to the user's channels."""
+
+    whitening: Whitening
+    dt: float | None
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +117,7 @@ class Problem:
     seed: int
     device: str
     stop: Callable[[], bool]
+    units: Units
 
 
 class Trial(NamedTuple, Generic[C]):
@@ -137,6 +154,17 @@ class Round(NamedTuple):
     survivors: int
 
 
+class Named(NamedTuple):
+    """Parameters that mean something to the user: for each, its value, standard error and unit.
+
+    `first_states` holds, for each named state, its value at the start of each experiment.
+    """
+
+    parameters: dict[str, list]
+    correlations: list[list[float]]
+    first_states: dict[str, list[float]] | None = None
+
+
 class Finished(NamedTuple):
     """A model ready for use, on inputs that are `delays` samples late.
 
@@ -153,6 +181,7 @@ class Finished(NamedTuple):
     kind: Kind
     notes: tuple[str, ...] = ()
     cold_loss: float = -np.inf
+    named: Named = Named({}, [])
 
 
 class Family(Generic[C]):
@@ -164,6 +193,8 @@ class Family(Generic[C]):
 
     method: ClassVar[str]
     most_states: ClassVar[int]
+    # Its models are linear ones with fewer parameters, so they need not do better to be chosen.
+    is_special_case: ClassVar[bool] = False
     # How many of its models may be averaged.
     most_members: ClassVar[int] = 1
     # About how many iterations a candidate needs in a round to show what it is worth.
@@ -171,6 +202,15 @@ class Family(Generic[C]):
 
     def __init__(self, problem: Problem, earlier: Sequence[Trial], alone: bool) -> None:
         self.problem, self.earlier, self.alone = problem, earlier, alone
+
+    @classmethod
+    def objection(cls, known: Known, inputs: int, outputs: int) -> str | None:
+        """Why the family cannot model such a plant, if it cannot."""
+        return None
+
+    def is_worth_trying(self) -> bool:
+        """When it was not asked for, and the linear family has been tried."""
+        return True
 
     @classmethod
     def rounds(cls, values: int, alone: bool) -> list[Round]:

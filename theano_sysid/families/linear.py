@@ -102,7 +102,7 @@ class LinearFamily(StateSpaceFamily):
         A = candidate.network.weights["A"]
         mode = modal.blocks(A)
         rates = [np.abs(1 - np.linalg.eigvals(A[mode == k][:, mode == k])).min() for k in mode]
-        return np.array(rates) * len(self.problem.samples.y) < _SWINGS
+        return is_slow(np.array(rates), len(self.problem.samples.y))
 
     def _without(self, leader: Candidate, dropped: np.ndarray) -> Candidate | None:
         if dropped.all() or not dropped.any():
@@ -283,6 +283,10 @@ class LinearFamily(StateSpaceFamily):
                     yield varied(
                         base, kind="integrating", start="rest" if known.at_rest else "free"
                     )
+
+
+def is_slow(rates: np.ndarray, samples: int) -> np.ndarray:
+    return rates * samples < _SWINGS
 
 
 def _is_direct(candidate: Candidate) -> bool:

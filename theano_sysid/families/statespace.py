@@ -1,4 +1,4 @@
-"""What the linear and the residual family share: Levenberg–Marquardt, and an observer after it."""
+"""What the families of state-space models share: Levenberg–Marquardt, and an observer after it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from ..graphs.losses import prediction_loop
 from ..linear.poles import Kind, slowest_radius, spectral_radius
 from ..optimise.jackknife import jackknife, response
 from ..optimise.marquardt import FRESH_DAMPING, minimise
-from ..optimise.networks import averaged, padded, resized, sizes
+from ..optimise.networks import averaged, is_linear, padded, resized, sizes
 from ..optimise.noise import MOST_LAGS, correlation_length, fit_noise
 from ..optimise.objective import Objective, spacing
 from ..optimise.observer import with_disturbance, with_observer
@@ -153,7 +153,7 @@ class StateSpaceFamily(Family[Candidate]):
         iterations = int(seconds / self.seconds(candidate, len(folds.blocks))) - _JUDGING
         # A model too large for even one iteration is judged as it is.
         held = iterations < -1
-        trained = self._descend(
+        trained = self.trained(
             candidate, folds.windows, 0 if held else iterations, folds.blocks // BLOCKS_A_FOLD
         )
         return self._judge(*trained, folds, held)
@@ -161,12 +161,13 @@ class StateSpaceFamily(Family[Candidate]):
     def descend(
         self, candidate: Candidate, windows: np.ndarray, iterations: int, horizon: int | None = None
     ) -> Candidate:
-        return self._descend(candidate, windows, iterations, None, horizon)[0]
+        return self.trained(candidate, windows, iterations, None, horizon)[0]
 
-    def _descend(
+    def trained(
         self, candidate: Candidate, windows: np.ndarray, iterations: int, folds: np.ndarray | None,
         horizon: int | None = None,
     ) -> tuple[Candidate, Posterior, Point]:  # fmt: skip
+        """After at most so many iterations; with its cost, and the point that it reached."""
         horizon = horizon or self.problem.known.horizon or 1
         samples, stop = candidate.inputs.samples, self.problem.stop
         objective = Objective.of(samples, windows, candidate.is_fed, horizon, folds=folds)
@@ -308,5 +309,5 @@ def _settled(candidate: Candidate, objective: Objective, x0: np.ndarray) -> Poin
     none = np.zeros(0, int)
     fixed = replace(candidate.parameters, free=none, centre=none, precision=none)
     posterior = Posterior(fixed, objective, candidate.w)
-    steps = 3 if sizes(candidate.network)[1] else 1
+    steps = 1 if is_linear(candidate.network) else 3
     return minimise(posterior, Point(candidate.w, x0), steps, lambda: False, 1e-12)[0]

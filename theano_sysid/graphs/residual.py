@@ -48,16 +48,25 @@ class Residual(Architecture):
     def state_sizes(self) -> tuple[int, ...]:
         return self.order, self.outputs
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.hidden
+
+    def known_terms(self, p: Any, x: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+        """What prior knowledge adds to the next state and to the output."""
+        return 0, 0
+
     def step(
         self, p: Any, states: States, u: Tensor, y: Tensor, measured: Tensor
     ) -> tuple[States, Tensor]:
         x, count = states
+        known_x, known_y = self.known_terms(p, x, u)
         h = at.tanh(p.W_x @ x + p.W_u @ u + p.c)
-        y_hat = p.C @ x + p.D @ u + p.V_y @ (h * (1 + p.G @ x)) + p.d
+        y_hat = p.C @ x + p.D @ u + p.V_y @ (h * (1 + p.G @ x)) + p.d + known_y
         error = measured * (y - y_hat)
         early_error = at.maximum(1 - p.fade @ count, 0) * (p.spread @ error)
         correction = p.K @ error + p.K_start @ early_error + p.K_h @ (h * at.tanh(p.W_e @ error))
-        x = p.A @ x + p.B @ u + p.V_x @ h + p.b + correction
+        x = p.A @ x + p.B @ u + p.V_x @ h + p.b + known_x + correction
         skipped = (1 - measured) * p.skip * at.lt(0, count)
         return [x, at.maximum(count + measured + skipped, 0)], y_hat
 

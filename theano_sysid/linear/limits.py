@@ -8,6 +8,8 @@ from .hankel import window_count
 from .statespace import Records
 
 MAX_ORDER = 64
+# Each sample of delay is a state of the finished model.
+MAX_DELAY = 1000
 
 _HORIZONS = (4, 10, 24, 64)
 _WINDOW_ENTRIES = 520

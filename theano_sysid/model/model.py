@@ -15,6 +15,7 @@ from ..compiler.cpu.runner import CpuRunner
 from ..data.dataset import Dataset, as_signal, check_samples
 from ..data.files import PathLike
 from ..data.whitening import Whitening
+from ..equations.estimates import Estimates
 from ..graphs.architecture import Network
 from ..graphs.loop import Loop, Weights
 from ..graphs.losses import prediction_loop
@@ -66,6 +67,11 @@ class Model:
     @property
     def order(self) -> int:
         return self.summary.order
+
+    @property
+    def parameters(self) -> Estimates:
+        """Those of `Equations` or of a process model, each with its `value` and `error`."""
+        return self.summary.estimates
 
     def __repr__(self) -> str:
         channels = f"{', '.join(self.input_names) or 'no input'} -> {', '.join(self.output_names)}"
@@ -147,7 +153,7 @@ class Model:
     @property
     def linear(self) -> LinearModel:
         """The matrices and offsets of a linear model."""
-        if self.method != "n4sid-em":
+        if self.method not in ("n4sid-em", "process"):
             raise ValueError(f"a {self.method} model is not linear; call linearize first")
         matrices = about_equilibrium(self.network.weights, self.whitening)
         return LinearModel._make([*matrices, self.dt, self.input_names, self.output_names])

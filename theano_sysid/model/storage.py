@@ -11,13 +11,17 @@ from ..data.files import PathLike, open_hdf5, write_hdf5
 from ..data.whitening import Whitening
 from ..graphs.architecture import Architecture, Network
 from ..graphs.delay import Delayed
+from ..graphs.physical import Physical
 from ..graphs.residual import Ensemble, Residual
 from ..graphs.rnn import Rnn
+from ..graphs.trace import Trace
 from .intervals import LEVELS, Coverage, Envelope, ErrorTable, Replicates
 from .summary import Summary
 
 FORMAT, VERSION = "theano_sysid.model", 2
-_ARCHITECTURES = {kind.__name__.lower(): kind for kind in (Rnn, Residual, Ensemble, Delayed)}
+_ARCHITECTURES = {
+    kind.__name__.lower(): kind for kind in (Rnn, Residual, Ensemble, Delayed, Physical)
+}
 
 
 def save(model: dict[str, Any], path: PathLike) -> None:
@@ -52,7 +56,10 @@ def save(model: dict[str, Any], path: PathLike) -> None:
 def load(path: PathLike) -> dict[str, Any]:
     """Read the fields of a `Model`. Version 1 has no replicates, coverage or envelope."""
     with open_hdf5(path, FORMAT, VERSION, "fit the model again, or restore the file") as file:
-        architecture = _rebuild(_text(file, "architecture"))
+        try:
+            architecture = _rebuild(_text(file, "architecture"))
+        except ValueError as error:
+            raise KeyError(str(error)) from None
         m, p, shapes = architecture.inputs, architecture.outputs, architecture.shapes
         weights = {name: _array(file, f"weights/{name}", shape) for name, shape in shapes.items()}
         sizes = zip(Whitening._fields, (m, m, p, p), strict=True)
@@ -81,14 +88,16 @@ def load(path: PathLike) -> dict[str, Any]:
         }
 
 
-def _describe(architecture: Architecture) -> dict[str, Any]:
+def _describe(architecture: Architecture | Trace) -> dict[str, Any]:
     sizes = {field.name: getattr(architecture, field.name) for field in fields(architecture)}
-    nested = {k: _describe(v) for k, v in sizes.items() if isinstance(v, Architecture)}
+    nested = {k: _describe(v) for k, v in sizes.items() if isinstance(v, Architecture | Trace)}
     return {"type": type(architecture).__name__.lower(), **sizes, **nested}
 
 
-def _rebuild(description: dict[str, Any]) -> Architecture:
-    kind = _ARCHITECTURES[description.pop("type")]
+def _rebuild(description: dict[str, Any]) -> Any:
+    if (name := description.pop("type")) == "trace":
+        return Trace.from_lists(**description)
+    kind = _ARCHITECTURES[name]
     # Sizes are printed into kernels, so nothing but whole numbers may come out of a file.
     sizes: dict[str, Any] = {
         name: _rebuild(value) if isinstance(value, dict) else value

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from ..equations.estimates import Estimates
+
 # A model that leaves this share of the mean's error is hardly better than the mean.
 _USELESS = 0.9
 
@@ -30,6 +32,10 @@ class Summary:
         The standard error of each `held_out_rmse`.
     delays
         The dead time of each input, in samples, beside any that the model's own states give.
+    parameters, correlations
+        For each named parameter its value, standard error and unit; and their correlations.
+    first_states
+        For each state of the user's equations, its value at the start of each experiment.
     candidates
         The held-out RMSE, in whitened units, of the best model of each family tried.
     curve
@@ -62,6 +68,13 @@ class Summary:
     version: str
     held_out_error: list[float] = field(default_factory=list)
     delays: list[int] = field(default_factory=list)
+    parameters: dict[str, list] = field(default_factory=dict)
+    correlations: list[list[float]] = field(default_factory=list)
+    first_states: dict[str, list[float]] | None = None
+
+    @property
+    def estimates(self) -> Estimates:
+        return Estimates(self.parameters or {}, self.correlations or [])
 
     @property
     def verdicts(self) -> list[str]:
@@ -94,6 +107,8 @@ class Summary:
                     f"  {name}: {a:.4g}{e}, against {b:.4g} for the mean"
                     for name, a, e, b in scores
                 ),
+                *["Parameters, with standard errors:"] * bool(self.parameters),
+                *(f"  {name} = {estimate}" for name, estimate in self.estimates.items()),
                 *self.verdicts,
                 *self.notes,
             ]

@@ -69,7 +69,11 @@ def _step(
         scales = np.sqrt(typical * (curvature + 0.01 * typical))
         damped = model.hessian + np.diag(damping * scales)
         normal, slack = bound
-        *_, solved, failed = dposv(damped, np.column_stack([-model.gradient, normal]))
+        sides = np.column_stack([-model.gradient, normal])
+        if (pinned := posterior.parameters.pinned(w, model.gradient)).any():
+            damped[pinned] = damped[:, pinned] = sides[pinned] = 0
+            damped[pinned, pinned] = 1
+        *_, solved, failed = dposv(damped, sides)
         if failed or not np.isfinite(solved).all():
             return point, 0.0
         change, inwards = solved.T

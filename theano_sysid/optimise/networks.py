@@ -13,6 +13,8 @@ from ..graphs.residual import Ensemble, Residual
 # Each size is compiled, so models in training are padded to one of these.
 _SIZES = np.array([0, 4, 8, 16, 32, 64, 128])
 _NO_KNOTS = np.zeros(0)
+# Pairs of matrices through which one signal reads the state and the input.
+_READERS = ("A", "B"), ("C", "D"), ("W_x", "W_u"), ("P_x", "P_u")
 
 
 def blank(
@@ -30,6 +32,10 @@ def sizes(network: Network) -> tuple[int, int]:
     """Its numbers of states and units."""
     hidden, order = network.weights["W_x"].shape
     return order, hidden
+
+
+def is_linear(network: Network) -> bool:
+    return isinstance(network.architecture, Residual) and network.architecture.is_linear
 
 
 def padded(network: Network) -> Network:
@@ -75,17 +81,30 @@ def delayed(network: Network, delays: Sequence[int]) -> Network:
     """A model of inputs shifted by `delays`, made a model of the inputs by a line of states."""
     if not any(delays):
         return network
-    first, hidden = sizes(network)
-    architecture, w = resized(network, first + sum(delays), hidden)
-    w["lines"] = np.zeros(w["B"].shape)
-    for channel, delay in enumerate(delays):
-        if delay:
-            line = first + np.arange(delay)
-            for on_state, on_input in ("A", "B"), ("C", "D"), ("W_x", "W_u"):
-                w[on_state][:, line[-1]], w[on_input][:, channel] = w[on_input][:, channel], 0
-            w["B"][first, channel] = w["A"][line[1:], line[:-1]] = w["lines"][line, channel] = 1
-            first += delay
-    return Network(Delayed(architecture.inputs, architecture.outputs, architecture), w)
+    return tapped(network, np.arange(len(delays)), np.array(delays))
+
+
+def tapped(network: Network, sources: np.ndarray, delays: np.ndarray) -> Network:
+    """A model whose input j is now taken from the new input ``sources[j]``, ``delays[j]`` later."""
+    inputs, (first, hidden) = int(sources.max()) + 1, sizes(network)
+    lengths = [int(delays[sources == channel].max()) for channel in range(inputs)]
+    inner = getattr(network.architecture, "inner", network.architecture)
+    architecture, w = resized(Network(inner, network.weights), first + sum(lengths), hidden)
+    starts, order = first + np.cumsum([0, *lengths[:-1]]), len(w["A"])
+    picks = np.eye(inputs)[sources]
+    from_state = (np.arange(order) == (starts[sources] + delays - 1)[:, None]) & (delays > 0)[
+        :, None
+    ]
+    for on_state, on_input in (pair for pair in _READERS if pair[0] in w):
+        w[on_state] += w[on_input] @ from_state
+        w[on_input] = w[on_input] @ (picks * (delays == 0)[:, None])
+    w["lines"] = np.zeros((order, inputs))
+    w["lines"][:first] = network.weights.get("lines", np.zeros(len(sources))) @ picks
+    for channel in np.flatnonzero(lengths):
+        line = starts[channel] + np.arange(lengths[channel])
+        w["B"][line[0], channel] = w["A"][line[1:], line[:-1]] = w["lines"][line, channel] = 1
+    architecture = replace(architecture, inputs=inputs)
+    return Network(Delayed(inputs, architecture.outputs, architecture), w)
 
 
 def averaged(members: Sequence[Network]) -> Network:

@@ -10,12 +10,13 @@ from ..compiler.cpu.sensitivities import Sensitivities
 from ..compiler.layout import FlatWeights
 from ..graphs.architecture import Network
 from ..graphs.losses import prediction_loop
+from ..graphs.physical import Physical
 from ..linear.gains import steady_gain
 from ..linear.poles import spectral_radius
 from ..linear.statespace import NOISE_FLOOR
 from .gaps import with_best_skip
 from .marquardt import minimise
-from .networks import blank, padded, resized, sizes
+from .networks import blank, is_linear, padded, resized, sizes
 from .noise import ROUNDING, Noise, correlation_length
 from .objective import Objective
 from .posterior import Parameters, Point, Posterior
@@ -64,10 +65,12 @@ def with_observer(
     """Give a predictor, whose errors have these `variances`, a high gain for its first samples.
 
     That is the Kalman filter of its linearisations, along `windows` from the states `x0`.
-    Where there are units, the gains are then trained on windows that start anywhere. Also returns
+    For a nonlinear model, the gains are then trained on windows that start anywhere. Also returns
     the log mean square error of the long runs, or the forecasts, that follow such starts.
     """
-    order, hidden = sizes(network)
+    (order, hidden), nonlinear = sizes(network), not is_linear(network)
+    # Only a network of bounded units is promised to bear any signal.
+    is_bounded = nonlinear and not isinstance(network.architecture, Physical)
     jacobians, basis = _linearised(network, samples, windows, x0)
     y, longest = samples.cut(windows)[1], lengths_of(windows).max()
     memory = correlation_length(y[lengths_of(windows).argmax()]).max()
@@ -76,7 +79,7 @@ def with_observer(
     long = short if horizon else _cold_starts(samples, windows, run)
     R = np.diag(np.maximum(variances, NOISE_FLOOR))
     steps = min(_SETTLED, _MOST_RAMPS // len(R) + 1)
-    knots = _KNOTS if hidden else np.arange(1, steps + 1)
+    knots = _KNOTS if nonlinear else np.arange(1, steps + 1)
     F, H = np.split(jacobians, [order], axis=1)
 
     def kalman(process_noise: float) -> Network:
@@ -89,18 +92,18 @@ def with_observer(
 
     def loss(option: Network) -> float:
         # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
-        is_sound = not hidden or horizon or _stays_bounded(option, short)
+        is_sound = not is_bounded or horizon or _stays_bounded(option, short)
         return _losses(option, long).mean() + (0 if is_sound else _UNSOUND)
 
     losses = np.array(list(map(loss, options)))
     # Of those that do equally well here, the one that listens most best bears new conditions.
     best = options[np.flatnonzero(losses <= losses.min() + 0.005)[-1]]
-    if hidden:
+    if nonlinear:
         # A forecaster's steady gains were trained on all samples; these windows would overfit them.
         gains = ("K_start",) if horizon else _GAINS
         best = min(best, _tuned(best, gains, order, hidden, short, stop), key=loss)
     rows = slice(*windows[lengths_of(windows).argmax()])
-    lowered = _lowered(best) if hidden and not horizon else [best]
+    lowered = _lowered(best) if nonlinear and not horizon else [best]
     for option in [each for each in lowered if loss(each) < _UNSOUND / 2] or [best]:
         best, bears_gaps = with_best_skip(option, samples.u[rows], samples.y[rows])
         if bears_gaps:
@@ -136,7 +139,7 @@ def _linearised(
     x = np.nan_to_num(x).clip(-1e3, 1e3)
     moments = x.T @ x / len(x)
     basis = np.linalg.cholesky(moments + np.diag(1e-4 * moments.diagonal() + NOISE_FLOOR))
-    some = np.linspace(0, len(x) - 1, max(_WINDOWS) if sizes(network)[1] else 1).astype(int)
+    some = np.linspace(0, len(x) - 1, 1 if is_linear(network) else max(_WINDOWS)).astype(int)
     J = model.step(w, x[some], objective.runs.u[objective.segment_points[some]])[1] @ basis
     J[:, :order] = np.linalg.solve(basis, J[:, :order] - network.weights["K"] @ J[:, order:])
     return J, basis
@@ -164,7 +167,8 @@ def _with_gains(
     steps, order, outputs = gains.shape
     ramps = np.maximum(1 - np.arange(steps)[:, None] / knots, 0)
     slopes = np.linalg.lstsq(ramps, (gains - steady).reshape(steps, -1), rcond=None)[0]
-    architecture, empty = blank(network.architecture.inputs, outputs, *sizes(network), knots)
+    empty = blank(network.architecture.inputs, outputs, *sizes(network), knots).weights
+    architecture = replace(network.architecture, ramps=len(empty["fade"]))  # type: ignore[call-arg]
     weights = network.weights | {name: empty[name] for name in ("fade", "spread")}
     weights["K_start"] = slopes.reshape(-1, order, outputs).transpose(1, 0, 2).reshape(order, -1)
     return Network(architecture, weights | {"K": weights["K"] + steady})

@@ -12,6 +12,7 @@ from ..graphs.losses import prediction_loop
 from ..linear.poles import spectral_radius
 from .noise import ROUNDING, Noise, correlation_length, fit_noise, has_past
 from .objective import Objective
+from .samples import ages_in
 
 # How records begin: each in a state of its own, all in the same one, in the equilibrium of their
 # first input, or at zero, as a fitted model does. Windows inside a record are "free" or "zero".
@@ -36,6 +37,8 @@ class Parameters:
     bounded, radius
         The flat indices of a square matrix, which may be empty, and the most that the modulus of
         its eigenvalues may be.
+    limits
+        The least and the greatest value of each flat weight.
     """
 
     architecture: Architecture
@@ -46,12 +49,20 @@ class Parameters:
     start: Start = "free"
     bounded: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), int))
     radius: float = 1.0
+    limits: np.ndarray | None = None
 
     def project(self, w: np.ndarray) -> np.ndarray:
         w = np.nan_to_num(w)
         if self.bounded.size:
             w[self.bounded] *= self.radius / max(spectral_radius(w[self.bounded]), self.radius)
-        return w
+        return w if self.limits is None else w.clip(*self.limits)
+
+    def pinned(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Which free weights lie on a limit that descent would cross."""
+        if self.limits is None:
+            return np.zeros(len(self.free), bool)
+        low, high = self.limits[:, self.free]
+        return np.where(gradient > 0, w[self.free] <= low, w[self.free] >= high)
 
     def constraint(self, w: np.ndarray) -> tuple[np.ndarray, float]:
         """The bound to first order: a step δ of the free weights keeps ``normal @ δ ≤ slack``."""
@@ -173,9 +184,27 @@ class Posterior:
         return Point(w, x0)
 
     def sums(self, point: Point, variances: np.ndarray, groups: np.ndarray | None = None) -> Sums:
-        errors = self._errors._replace(scales=np.tile(variances * self.repeats, 2) ** -0.5)
+        errors = self._weighted(variances)
         groups = 0 * self.objective.piece_folds if groups is None else groups
         return self.model.sums(point.w, self.objective.runs, point.x0, errors, groups)
+
+    def jacobian(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted errors' derivatives by the free weights, and those errors; NaN if unscored.
+
+        The first states follow the weights.
+        """
+        variances, objective, n = self.variances(point), self.objective, self.parameters.order
+        # With the data weighted far above the prior, which would hide that a state has no scale.
+        follow = self.quadratic(point, self.sums(point, 1e-6 * variances)).follow
+        rows = self.model.jacobian(point.w, objective.runs, point.x0, self._weighted(variances))
+        window = np.cumsum(ages_in(objective.windows) == 0)[objective.origins] - 1
+        J = rows[:, :, n:-1]
+        for i in range(n):
+            J += rows[:, :, i, None] * follow[window, i][:, None]
+        return J, np.where(self._measured, rows[:, :, -1], np.nan)
+
+    def _weighted(self, variances: np.ndarray) -> Errors:
+        return self._errors._replace(scales=np.tile(variances * self.repeats, 2) ** -0.5)
 
     def quadratic(self, point: Point, sums: Sums, pull: bool = True) -> Quadratic:
         """From sums over one group. Without `pull`, the priors add curvature but no slope."""

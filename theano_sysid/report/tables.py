@@ -47,7 +47,7 @@ def model_facts(model: Model) -> list[tuple[str, str]]:
 
 
 def is_linear(model: Model) -> bool:
-    return model.method == "n4sid-em"
+    return model.method in ("n4sid-em", "process")
 
 
 def aligned(rows: Rows, numbers: bool = True) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..families.family import Known
+from ..data.whitening import Whitening
+from ..families.family import Known, Units
 from ..families.linear import LinearFamily
 from ..families.linear_starts import as_model
 from ..families.statespace import Candidate
@@ -145,8 +146,12 @@ def _posed(
         raise ValueError("the training records hold no measured outputs")
     # The model must hold any dead time in its own states.
     known = replace(known, delay=(0,) * u[0].shape[1]) if known.order else known
-    names = tuple(f"u{i + 1}" for i in range(u[0].shape[1]))
-    posed = pose(Samples.of(u, y), validation, known, names, 0, "cpu", stop)
+    m, p = u[0].shape[1], y[0].shape[1]
+    whitening = Whitening(np.zeros(m), np.ones(m), np.zeros(p), np.ones(p))
+    names = (tuple(f"{side}{i + 1}" for i in range(n)) for side, n in [("u", m), ("y", p)])
+    posed = pose(
+        Samples.of(u, y), validation, known, Units(whitening, None, *names), 0, "cpu", stop
+    )
     # Validation records ask for the model that predicts them best, with or without feedback.
     feedback = posed.problem.feedback and (validation is None or posed.problem.unstable)
     return posed._replace(problem=replace(posed.problem, feedback=feedback))

@@ -5,12 +5,16 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..families.family import Finished
 from ..families.linear import LinearFamily
+from ..families.physical.augmented import AugmentedFamily
+from ..families.physical.family import PhysicalFamily
 from ..linear.poles import Kind
 from .problem import Posed
 from .search import Outcome, Result
 
 
 def description(finished: Finished) -> str:
+    if any(name.endswith("dead_time") for name in finished.named.parameters):
+        return finished.description
     delays = ", ".join(map(str, finished.delays))
     return finished.description + f", behind a dead time of {delays} samples" * any(finished.delays)
 
@@ -25,14 +29,26 @@ def reason(outcome: Outcome, method: str) -> str:
     return f"{lead} on held-out data, where the typical RMSE was {' and '.join(ratios)}."
 
 
+def network_gain(outcome: Outcome) -> list[str]:
+    """What a network adds to the user's equations, if one was tried."""
+    losses = outcome.losses
+    if AugmentedFamily.method not in losses:
+        return []
+    if outcome.winner.family.method != AugmentedFamily.method:
+        return ["A network adds nothing that holds on held-out data, so the equations stand alone."]
+    share = 1 - np.exp(-losses[PhysicalFamily.method] / 2)
+    return [f"The network removes {share:.0%} of the held-out RMSE of the equations alone."]
+
+
 def singular_values(linear: Result) -> np.ndarray:
-    assert isinstance(linear.family, LinearFamily)
-    return linear.family.singular_values
+    family = linear.family
+    return family.singular_values if isinstance(family, LinearFamily) else np.zeros(0)
 
 
 def order_scores(linear: Result) -> dict[int, float]:
     """The least held-out mean square of each order, in the round in which all met."""
-    worst_first = sorted(linear.first, key=lambda each: -each.loss)
+    trials = linear.first if isinstance(linear.family, LinearFamily) else []
+    worst_first = sorted(trials, key=lambda each: -each.loss)
     scores = {each.trial.candidate.order: float(np.exp(each.loss)) for each in worst_first}
     return dict(sorted(scores.items()))
 

@@ -12,10 +12,9 @@ from scipy.special import chdtri
 
 from ..linear.arx import RIDGE, bridged, past
 from ..linear.kalman import free_run
+from ..linear.limits import MAX_DELAY
 from ..optimise.samples import Samples, ages_in, lengths_of, rows_of
 
-# Each sample of delay is a state of the finished model.
-MAX_DELAY = 1000
 _MOST_DELAYED_INPUTS, _MOST_OUTPUTS, _OUTPUT_LAGS = 10, 3, 6
 # A shorter delay costs a model little.
 _LEAST_DELAY = 3

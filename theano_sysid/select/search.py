@@ -86,6 +86,8 @@ class Search:
                 break
             earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
             family = kind(self._problem, earlier, alone)
+            if not alone and not family.is_worth_trying():
+                continue
             share = 1 if wanted in (None, kind.method) else _FOR_STARTS
             rounds, is_whole = self._budgeted(kind.rounds(self._values, alone), share)
             span = np.array([number, number + 1]) / len(families)
@@ -94,13 +96,19 @@ class Search:
             )
             if isinstance(result, float):
                 dropped[kind.method] = result
+                if kind.is_special_case:
+                    continue
                 break
             results.append(result)
             hurried |= not is_whole
         rivals = [result for result in results if wanted in (None, result.family.method)]
         winner = rivals[0]
         for rival in rivals[1:]:
-            winner = rival if comparison.beats(rival.mean, winner.mean) else winner
+            if rival.family.is_special_case:
+                wins = next(comparison.rank([winner.mean, rival.mean])) is rival.mean
+            else:
+                wins = comparison.beats(rival.mean, winner.mean)
+            winner = rival if wins else winner
         losses = {result.family.method: result.mean.behind(winner.mean)[0] for result in rivals}
         losses |= {
             name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
@@ -147,7 +155,7 @@ class Search:
             if not scored:
                 raise ValueError(f"every {family.method} model overflowed on these data")
             leaders, first = _survivors(family, comparison.rank(scored), survivors), first or scored
-            if holder and not number and not is_last:
+            if holder and not number and not is_last and not family.is_special_case:
                 (held,) = self._round(
                     holder.family, [holder.mean.trial.candidate], folds, seconds / 8, comparison, []
                 )
@@ -209,7 +217,8 @@ def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
     """
     winner, simplest = outcome.winner, outcome.results[0]
     finished = _finished(winner)
-    if winner is simplest or simplest.family.method not in outcome.losses:
+    is_linear = winner is simplest or winner.family.is_special_case
+    if is_linear or simplest.family.method not in outcome.losses:
         return outcome, finished
     fallback = _finished(simplest)
     if fallback.cold_loss >= finished.cold_loss:

@@ -13,7 +13,7 @@ from ...linear.poles import Kind
 from ...optimise.objective import Objective
 from ...optimise.samples import Samples, is_settled, lengths_of, rows_of, warm_up
 from ...optimise.windows import Trial as HeldOut
-from ..family import BLOCKS_A_FOLD, FOLDS, Family, Finished, Folds, Round, Trial
+from ..family import BLOCKS_A_FOLD, FOLDS, Family, Finished, Folds, Known, Round, Trial
 from .settings import RnnSettings, Run
 from .training import train_rnns
 
@@ -32,6 +32,15 @@ class RnnCandidate(NamedTuple):
 class RnnFamily(Family[RnnCandidate]):
     method = "rnn"
     most_states = 256
+
+    @classmethod
+    def objection(cls, known: Known, inputs: int, outputs: int) -> str | None:
+        if any(known.delay or ()) or known.feedthrough or known.stable is False:
+            return (
+                "the paper's network has no dead time, feedthrough or unstable pole; use another "
+                "method"
+            )
+        return None
 
     @classmethod
     def rounds(cls, values: int, alone: bool) -> list[Round]:

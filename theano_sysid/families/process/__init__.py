@@ -1,0 +1,1 @@
+"""Gains, time constants and dead times."""
