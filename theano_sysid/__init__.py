@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .equations.definition import Equations, Parameter
     from .identify import PoorFitWarning, fit
     from .model.model import ExtrapolationWarning, Model, load
+    from .model.spectrum import frequency_response
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Parameter",
     "PoorFitWarning",
     "fit",
+    "frequency_response",
     "load",
     "math",
     "read",
@@ -41,6 +43,7 @@ _HOMES = {
     "Parameter": "equations.definition",
     "PoorFitWarning": "identify",
     "fit": "identify",
+    "frequency_response": "model.spectrum",
     "load": "model.model",
     "read": "data.read",
 }

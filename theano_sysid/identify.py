@@ -17,6 +17,7 @@ from .equations.tracing import Traced, trace
 from .families.family import Family, Finished, Known, Units, UnstablePlant
 from .families.table import FAMILIES, WITH_EQUATIONS
 from .linear.limits import MAX_DELAY
+from .model.description import described
 from .model.intervals import Coverage, ErrorTable, Replicates, runs_from_zero
 from .model.model import Model, whole_number
 from .model.summary import Summary
@@ -243,10 +244,11 @@ def _identify(
         [*read, *set_aside],
         watch.stopped,
     )
-    return Model(
+    model = Model(
         network, whitening, data.input_names, data.output_names, data.dt,
         np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors, summary, replicates, coverage,
     )  # fmt: skip
+    return described(model)
 
 
 def _families(method: str, known: Known, data: Dataset) -> list[type[Family]]:

@@ -134,3 +134,12 @@ def test_the_command_line(tmp_path, capsys):
     assert "  k = " in capsys.readouterr().out
     assert main([*command.split(), f"{tmp_path}/plant.py:sprig"]) != 0
     assert "no Equations named 'sprig'; it has plant" in capsys.readouterr().err
+
+
+def test_continuous_time_is_that_of_the_equations():
+    model = fitted(*record(np.random.default_rng(1), smooth=True), spring(False))
+    m, c, k, _ = (each.value for each in model.parameters.values())
+    s, system = 1j * np.geomspace(0.1, 100, 9), model.to_control(continuous=True).system
+    assert_allclose(system(s), 1 / (m * s**2 + c * s + k), rtol=1e-4)
+    _, _, low, high = model.step_response()
+    assert low[-1] < response(np.ones(len(low)))[-1] < high[-1] < 1.02 * low[-1]

@@ -60,6 +60,10 @@ def test_each_pair_has_its_own_dead_time():
     found = {name: each.value for name, each in model.parameters.items() if "dead" in name}
     assert found == pytest.approx({"y1/u1 dead_time": 0.8, "y2/u1 dead_time": 9.1}, abs=0.05)
     assert_allclose(model.simulate(u, at_rest=True), clean, atol=0.03)
+    assert_allclose([model.gain, model.dead_times], [[[4], [-1]], [[0.8], [9.1]]], atol=0.05)
+    s, system = 0.2j, model.to_control(continuous=True).system
+    expected = 4 * np.exp(-0.8 * s) / (8 * s + 1), -np.exp(-9.1 * s) / (3 * s + 1)
+    assert_allclose(system(s)[:, 0], expected, rtol=0.02)
 
 
 def test_what_it_cannot_model_is_refused():

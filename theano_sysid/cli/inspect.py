@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 
+from ..model.description import described
 from ..model.model import load
 from ..report.tables import aligned, model_facts
 
 
 def run(options: Namespace) -> None:
-    model = load(options.model)
+    model = described(load(options.model))
     print(model.summary, aligned(model_facts(model), numbers=False), sep="\n\n")

@@ -6,6 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+# What a path of a process model can have.
+PATH_NAMES = "gain", "integrator_gain", "time_constant", "time_constant_2", "dead_time"
+
+
+def path_labels(inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
+    """What the names of each path's parameters begin with: nothing, if there is only one."""
+    labels = [f"{y}/{u} " for y in outputs for u in inputs]
+    return labels if len(labels) > 1 else [""]
+
 
 class Estimate(NamedTuple):
     """The standard `error` is 0 if the value was fixed, and infinite if the data leave it open."""

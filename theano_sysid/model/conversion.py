@@ -9,7 +9,10 @@ from ..graphs.loop import Weights
 
 
 class LinearModel(NamedTuple):
-    """x⁺ = A x + B (u − u_offset), y = C x + D (u − u_offset) + y_offset, in the user's units."""
+    """x⁺ = A x + B (u − u_offset), y = C x + D (u − u_offset) + y_offset, in the user's units.
+
+    As in python-control, a `dt` of 0 means continuous time, and x⁺ is then dx/dt.
+    """
 
     A: np.ndarray
     B: np.ndarray
@@ -26,13 +29,14 @@ class LinearModel(NamedTuple):
         return np.linalg.eigvals(self.A)
 
     def to_scipy(self) -> "Converted":
-        """As a discrete `scipy.signal.StateSpace`; its `dt` is 1 if the model has none."""
+        """As a `scipy.signal.StateSpace`; its `dt` is 1 if the model has none."""
         from scipy.signal import StateSpace
 
-        return Converted(StateSpace(*self[:4], dt=self.dt or 1.0), self.u_offset, self.y_offset)
+        time = {} if self.dt == 0 else {"dt": self.dt or 1.0}
+        return Converted(StateSpace(*self[:4], **time), self.u_offset, self.y_offset)
 
     def to_control(self) -> "Converted":
-        """As a discrete `control.StateSpace`, with the channels' names (dots become _)."""
+        """As a `control.StateSpace`, with the channels' names (dots become _)."""
         try:
             import control
         except ImportError as error:
@@ -41,7 +45,9 @@ class LinearModel(NamedTuple):
             [name.replace(".", "_") for name in names]
             for names in (self.input_names, self.output_names)
         )
-        system = control.ss(*self[:4], self.dt or True, inputs=inputs, outputs=outputs)
+        system = control.ss(
+            *self[:4], True if self.dt is None else self.dt, inputs=inputs, outputs=outputs
+        )
         return Converted(system, self.u_offset, self.y_offset)
 
 

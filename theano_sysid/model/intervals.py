@@ -1,6 +1,6 @@
 """Prediction intervals: the noise, the weights' uncertainty, and inputs that training never saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -205,13 +205,18 @@ class Replicates(NamedTuple):
         """Of what `predict` makes of a runner of the whitened model, to first order."""
         if not self.shifts:
             return 0.0
-        loop, weights = prediction_loop(network.architecture, "float64"), network.weights
-        centre, total = predict(CpuRunner(loop, weights)), 0.0
+        loop = prediction_loop(network.architecture, "float64")
+        centre, total = predict(CpuRunner(loop, network.weights)), 0.0
+        for weights, share in self.nudged(network):
+            total += ((predict(CpuRunner(loop, weights)) - centre) / share) ** 2
+        return total
+
+    def nudged(self, network: Network) -> Iterator[tuple[Weights, float]]:
+        """For each fold, the weights after a small share of its shift, and that share."""
+        weights = network.weights
         for rows in zip(*self.shifts.values(), strict=True):
             share, moves = linear_share(*rows), zip(self.shifts, rows, strict=True)
-            nudged = weights | {name: weights[name] + share * row for name, row in moves}
-            total += ((predict(CpuRunner(loop, nudged)) - centre) / share) ** 2
-        return total
+            yield weights | {name: weights[name] + share * row for name, row in moves}, share
 
 
 class Coverage(NamedTuple):

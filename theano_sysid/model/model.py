@@ -23,10 +23,13 @@ from ..graphs.units import InUnits
 from ..optimise.scores import UNSCORED, hide_second_half
 from . import storage
 from .conversion import Converted, LinearModel, about_equilibrium
+from .dynamics import Mode
 from .forecast import predict_ahead
 from .intervals import RANGE_MARGIN, Coverage, ErrorTable, Interval, Replicates, ages
 from .metrics import Score, channel_scores
 from .operating_point import linearize, rest_state
+from .readouts import Readout
+from .responses import FrequencyResponse, StepResponse
 from .stepper import Stepper
 from .summary import Summary
 
@@ -151,9 +154,13 @@ class Model:
         return data.matching(self.input_names, self.output_names, self.dt)
 
     @property
+    def is_linear(self) -> bool:
+        return self.method in ("n4sid-em", "process")
+
+    @property
     def linear(self) -> LinearModel:
         """The matrices and offsets of a linear model."""
-        if self.method not in ("n4sid-em", "process"):
+        if not self.is_linear:
             raise ValueError(f"a {self.method} model is not linear; call linearize first")
         matrices = about_equilibrium(self.network.weights, self.whitening)
         return LinearModel._make([*matrices, self.dt, self.input_names, self.output_names])
@@ -167,13 +174,47 @@ class Model:
         """
         return linearize(self, u, y, state)
 
-    def to_scipy(self) -> Converted:
-        """A linear model as (`scipy.signal.StateSpace`, input offset, output offset)."""
-        return self.linear.to_scipy()
+    def at(self, u: Any = None, y: Any = None) -> Readout:
+        """The gain, modes, dead times and responses near the equilibrium that `linearize` takes.
 
-    def to_control(self) -> Converted:
-        """A linear model as (`control.StateSpace`, input offset, output offset)."""
-        return self.linear.to_control()
+        The model's own attributes of those names are for the one nearest to the mean input.
+        """
+        return self._readout if u is None and y is None else Readout(self, u, y)
+
+    @cached_property
+    def _readout(self) -> Readout:
+        return Readout(self, None, None)
+
+    @property
+    def gain(self) -> np.ndarray:
+        """The steady change of each output for a unit of each input, shaped (outputs, inputs)."""
+        return self._readout.gain
+
+    @property
+    def modes(self) -> list[Mode]:
+        """Time constants, or frequencies with damping ratios; the strongest first."""
+        return self._readout.modes
+
+    @property
+    def dead_times(self) -> np.ndarray:
+        """In seconds, shaped (outputs, inputs)."""
+        return self._readout.dead_times
+
+    def step_response(self, samples: int | None = None, level: float = 0.95) -> StepResponse:
+        """To a unit step of each input, with a band; by default until it has settled."""
+        return self._readout.step_response(samples, level)
+
+    def frequency_response(self, frequencies: Any = None, level: float = 0.95) -> FrequencyResponse:
+        """At `frequencies` in Hz, with a band; by default up to Nyquist's."""
+        return self._readout.frequency_response(frequencies, level)
+
+    def to_scipy(self, continuous: bool = False) -> Converted:
+        """As (`scipy.signal.StateSpace`, input offset, output offset)."""
+        return self._readout.to_scipy(continuous)
+
+    def to_control(self, continuous: bool = False) -> Converted:
+        """As (`control.StateSpace`, input offset, output offset)."""
+        return self._readout.to_control(continuous)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one HDF5 file, atomically."""

@@ -68,14 +68,14 @@ def as_sample(values: Any, what: str, names: tuple[str, ...], missing: bool = Fa
 def linearize(model: Model, u: Any, y: Any, state: Any) -> LinearModel:
     """See `Model.linearize`."""
     dynamics = Dynamics(model)
-    u = None if u is None else as_sample(u, "u", model.input_names)
-    y = None if y is None else as_sample(y, "y", model.output_names, missing=True)
     if state is None:
-        state, u = _equilibrium(model, dynamics, u, y)
+        state, u = operating_point(model, u, y)
     elif y is not None or (u is None and model.input_names):
         raise ValueError("a state goes with u, and without y")
     elif np.shape(state) != (model.runner.state_size,) or not np.isfinite(state).all():
         raise ValueError(f"state must be {model.runner.state_size} finite numbers, as a stepper's")
+    elif u is not None:
+        u = as_sample(u, "u", model.input_names)
     point = state, np.empty(0) if u is None else u, dynamics.unmeasured
     J, n = dynamics.jacobian(*point), dynamics.order
     kept = driven_states(J[:n, :n], J[:n, n:])
@@ -83,6 +83,13 @@ def linearize(model: Model, u: Any, y: Any, state: Any) -> LinearModel:
         J[np.ix_(kept, kept)], J[kept, n:], J[n:, kept], J[n:, n:], point[1],
         dynamics.step(*point)[1], model.dt, model.input_names, model.output_names,
     )  # fmt: skip
+
+
+def operating_point(model: Model, u: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The state and the input of the equilibrium that `Model.linearize` takes."""
+    u = None if u is None else as_sample(u, "u", model.input_names)
+    y = None if y is None else as_sample(y, "y", model.output_names, missing=True)
+    return _equilibrium(model, Dynamics(model), u, y)
 
 
 def rest_state(model: Model, u: np.ndarray) -> np.ndarray:

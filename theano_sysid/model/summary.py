@@ -36,6 +36,8 @@ class Summary:
         For each named parameter its value, standard error and unit; and their correlations.
     first_states
         For each state of the user's equations, its value at the start of each experiment.
+    dynamics
+        The gains, dead times and leading modes, as lines of text.
     candidates
         The held-out RMSE, in whitened units, of the best model of each family tried.
     curve
@@ -71,6 +73,7 @@ class Summary:
     parameters: dict[str, list] = field(default_factory=dict)
     correlations: list[list[float]] = field(default_factory=list)
     first_states: dict[str, list[float]] | None = None
+    dynamics: list[str] = field(default_factory=list)
 
     @property
     def estimates(self) -> Estimates:
@@ -109,6 +112,7 @@ class Summary:
                 ),
                 *["Parameters, with standard errors:"] * bool(self.parameters),
                 *(f"  {name} = {estimate}" for name, estimate in self.estimates.items()),
+                *(self.dynamics or ()),
                 *self.verdicts,
                 *self.notes,
             ]

@@ -18,7 +18,7 @@ from . import plots
 from .drawing import MOST_POINTS
 from .evaluation import DIAGNOSED_SAMPLES, LEVEL, Evaluation
 from .style import CSS, FIGURES
-from .tables import Rows, is_linear, model_facts, number, score_table
+from .tables import Rows, model_facts, number, score_table
 
 _MOST_OUTPUTS, _MOST_INPUTS, _MOST_BODE_PLOTS, _CLOSE_UP = 6, 4, 5, 500
 _WIDE, _NARROW = 11.0, 3.5  # inches
@@ -45,7 +45,7 @@ def _page(evaluation: Evaluation, title: str) -> str:
         warnings.simplefilter("always", ExtrapolationWarning)
         outputs = np.sort(_by_fit(evaluation)[:_MOST_OUTPUTS])
         sections = [_output(evaluation, int(at)) for at in outputs]
-        sections += [_model(model), _dynamics(model, outputs) if is_linear(model) else ""]
+        sections += [_model(model), _dynamics(model, outputs) if model.is_linear else ""]
     # The other warnings are about missing glyphs, which the browser supplies.
     beyond = {f"The {w.message}." for w in caught if w.category is ExtrapolationWarning}
     cautions = [*evaluation.verdicts, *sorted(beyond), *summary.notes]

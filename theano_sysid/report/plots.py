@@ -27,7 +27,6 @@ from .drawing import (
     thinned,
 )
 from .evaluation import LEVEL, Evaluation
-from .tables import is_linear
 
 _MOST_JOINS, _MOST_SINGULAR_VALUES = 50, 30
 # A run is followed this many spans of the measurements beyond them; then it leaves the plot.
@@ -228,7 +227,7 @@ def _mark_if_empty(ax: Axes, values: np.ndarray) -> None:
 
 def _by_order(model: Model, ax: Axes, orders: np.ndarray, values: np.ndarray, name: str) -> Axes:
     ax.plot(orders, values, color=BLUE, marker="o", markersize=3.5, lw=0.8)
-    if is_linear(model):
+    if model.is_linear:
         ax.axvline(model.order, color=ORANGE, lw=1, ls="--", label=f"order {model.order}")
         ax.legend(frameon=False, loc="upper right")
     return _finish_losses(ax, values, "order", name)

@@ -35,8 +35,8 @@ def model_facts(model: Model) -> list[tuple[str, str]]:
         ("order", str(model.order)),
         ("dynamics", summary.kind),
     ]
-    if is_linear(model):
-        poles = sorted((pole for pole in model.linear.poles if pole.imag >= 0), key=abs)
+    if model.is_linear:
+        poles = sorted((pole for pole in model.linear.poles if pole.imag >= 0 and pole), key=abs)
         facts.append(("poles", ", ".join(map(_pole, reversed(poles)))))
     settings = f"method {summary.asked_for}, seed {summary.seed}, device {summary.device}"
     return [
@@ -44,10 +44,6 @@ def model_facts(model: Model) -> list[tuple[str, str]]:
         ("fitted on", f"{summary.samples:,} samples"),
         ("fitted with", f"theano-sysid {summary.version}, {settings}"),
     ]
-
-
-def is_linear(model: Model) -> bool:
-    return model.method in ("n4sid-em", "process")
 
 
 def aligned(rows: Rows, numbers: bool = True) -> str:

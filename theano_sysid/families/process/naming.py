@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...equations.definition import Parameter
+from ...equations.estimates import path_labels
 from ..family import Units
 from .candidate import ProcessCandidate
 
@@ -21,18 +22,13 @@ def description(model: ProcessCandidate) -> str:
     return f"a process model with {_IN_WORDS[model.forms[0]]} and a dead time"
 
 
-def _labels(units: Units) -> list[str]:
-    labels = [f"{y}/{u} " for y in units.output_names for u in units.input_names]
-    return labels if len(labels) > 1 else [""]
-
-
 def in_units(model: ProcessCandidate, units: Units) -> tuple[dict[str, Parameter], np.ndarray]:
     """The named parameters, and how each moves with the flat weights."""
     whitening, dt, inputs, outputs = units
     time, times, dt = ("s", "s", dt) if dt else ("sample", "samples", 1.0)
     scales, first = model.network.weights["theta_scale"], model.flat.slices["theta"].start
     fitted, slopes = {}, []
-    for i, (path, label) in enumerate(zip(model.paths, _labels(units), strict=True)):
+    for i, (path, label) in enumerate(zip(model.paths, path_labels(inputs, outputs), strict=True)):
         if not path.order:
             continue
         output, source = divmod(i, len(inputs))
@@ -56,7 +52,7 @@ def in_units(model: ProcessCandidate, units: Units) -> tuple[dict[str, Parameter
 
 def path_notes(model: ProcessCandidate, units: Units) -> list[str]:
     notes = []
-    for path, label in zip(model.paths, _labels(units), strict=True):
+    for path, label in zip(model.paths, path_labels(*units[2:]), strict=True):
         if not path.order:
             notes.append(f"The path {label}showed no effect, so the model gives it none.")
         elif not path.integrates and path.lag > model.inputs.raw.longest:
