@@ -101,8 +101,7 @@ def test_misuse_names_its_cause(model, unseen):
 
 def test_conversion_keeps_the_response_and_its_offsets(model, unseen):
     if model.method != "n4sid-em":
-        with pytest.raises(ValueError, match="not linear"):
-            model.to_scipy()
+        np.testing.assert_allclose(model.to_control().system.dcgain(), model.gain.item())
         return
     u = unseen[0]
     system, u_offset, y_offset = model.to_scipy()

@@ -1,5 +1,6 @@
 """Gains, modes and responses, against the transfer functions that the models were made from."""
 
+import re
 from dataclasses import replace
 
 import control
@@ -79,7 +80,8 @@ def test_bands_hold_the_plant():
     u = rng.normal(size=600)
     data = ts.Dataset(u, signal.lfilter(b, a, u) + rng.normal(0, 0.2, 600), dt=DT)
     model = ts.fit(data, "n4sid-em", 1, progress=False)
-    assert "gain 1.5" in str(model.summary) or "gain 1.4" in str(model.summary)
+    assert abs(model.gain - 1.5) < 3 * model.at().gain_error < 0.2
+    assert re.search(r"gain 1\.\d+ \+/- 0\.0\d+ y1 per u1", str(model.summary))
     time, _, low, high = model.step_response()
     truth = signal.lfilter(b, a, np.ones(len(time)))
     assert np.all((low[:, 0, 0] <= truth) & (truth <= high[:, 0, 0])) and (high - low).max() < 0.4

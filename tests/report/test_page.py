@@ -1,12 +1,16 @@
 import base64
 import re
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import theano_sysid as ts
+from theano_sysid.data.experiment import Options
+from theano_sysid.data.read import read_log
 from theano_sysid.report.evaluation import Evaluation
 from theano_sysid.report.page import write_report
 
@@ -56,3 +60,16 @@ def test_no_input_and_an_output_that_was_never_measured(data, report):
     y[:, 1] = np.nan
     page, _ = report(Evaluation(model, ts.Dataset(None, y)))
     assert "is not measured" in page and "8-step prediction" in page and "Bode" not in page
+
+
+def test_inputs_dates_responses_and_checks(model, tmp_path, report):
+    table = pd.read_csv(Path(__file__).parents[2] / "examples" / "rig_test.csv")
+    table["time"] = pd.date_range("2024-02-29 13:45", periods=len(table), freq="20ms")
+    table[["time", "volt", "speed"]].to_csv(tmp_path / "dated.csv", index=False)
+    log = read_log([tmp_path / "dated.csv"], ["volt"], ["speed"], Options())
+    page, texts = report(Evaluation(model, log.data, dates=log.dates))
+    assert "volt" in texts and any("2024-Feb-29 13:45" in text for text in texts)
+    assert {"A step of 1 in volt", "measured", "coherence"} <= set(texts)
+    assert page.count('class="check good"') == 3
+    wrong = log.data.with_records(log.data.u, [3 * y for y in log.data.y])
+    assert report(Evaluation(model, wrong))[0].count('class="check poor"') == 3

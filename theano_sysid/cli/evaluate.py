@@ -15,8 +15,8 @@ def run(options: Namespace) -> None:
         unfit = TEXT_TABLES + BINARY_TABLES + HDF5
         check_output(options.report, [options.model, *options.files], "an .html page", unfit)
     model = load(options.model)
-    data = read_files(options, model).data
-    evaluation = Evaluation(model, data, options.init, options.horizon)
+    log = read_files(options, model)
+    evaluation = Evaluation(model, log.data, options.init, options.horizon, log.dates)
     print(evaluation.protocol, aligned(score_table(evaluation)), sep="\n\n")
     for verdict in evaluation.verdicts:
         warnings.warn(verdict, stacklevel=1)

@@ -30,12 +30,16 @@ def read_files(options: Namespace, model: "Model | None" = None, need_outputs: b
     """The samples and columns that the options name. A `model` gives the default columns."""
     log = _read_columns(options, model, need_outputs)
     if options.samples:
-        time = log.time and [part for stamps in log.time if len(part := stamps[options.samples])]
-        log = log._replace(data=log.data[options.samples], time=time)
+        time, dates = (
+            column and [part for stamps in column if len(part := stamps[options.samples])]
+            for column in (log.time, log.dates)
+        )
+        log = log._replace(data=log.data[options.samples], time=time, dates=dates)
     if options.resample:
         data = log.data.resample(options.resample)
         rows = [np.arange(len(y)) * options.resample / log.data.dt for y in data.y]
-        log = log._replace(data=data, time=log.time and list(map(_stamps_at, log.time, rows)))
+        time, dates = (each and list(map(_stamps_at, each, rows)) for each in (log.time, log.dates))
+        log = log._replace(data=data, time=time, dates=dates)
     if model is None:
         return log
     inputs = _as_model_names(log.data.input_names, model.input_names)

@@ -43,6 +43,7 @@ class Experiments(NamedTuple):
     dt: float | None
     time: list[np.ndarray] | None = None
     time_name: str | None = None
+    dates: Sequence[np.ndarray | None] = (None,)
 
 
 def take_experiments(
@@ -206,5 +207,6 @@ def _timed(
         notes=notes + changes,
         dt=dt if clock.stated else options.dt or dt,
         time=stamps,
+        dates=[clock.dates(run.seconds) for run in experiments],
         time_name=table.names[time[0]],
     )

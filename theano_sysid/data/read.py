@@ -29,6 +29,7 @@ class Log(NamedTuple):
     data: Dataset
     time: list[np.ndarray] | None
     time_name: str | None
+    dates: list[np.ndarray] | None = None
 
 
 def read(
@@ -111,7 +112,9 @@ def read_log(
     )
     if any(part.time is None for part in parts):
         return Log(data, None, None)
-    return Log(data, [stamps for part in parts for stamps in part.time or ()], parts[0].time_name)
+    time = [stamps for part in parts for stamps in part.time or ()]
+    dates = [each for part in parts for each in part.dates if each is not None]
+    return Log(data, time, parts[0].time_name, dates if len(dates) == len(time) else None)
 
 
 def _take_present(

@@ -71,6 +71,15 @@ class Clock(NamedTuple):
     def stamps(self, seconds: np.ndarray) -> np.ndarray:
         return self.first + seconds * self.second
 
+    def dates(self, seconds: np.ndarray) -> np.ndarray | None:
+        """If the stamps are dates, or count from 1970."""
+        if isinstance(self.first, np.datetime64):
+            return self.stamps(seconds)
+        is_duration = isinstance(self.first, np.timedelta64)
+        if is_duration or not (self.stated and _EPOCH[0] < self.first / self.second < _EPOCH[1]):
+            return None
+        return (1e6 * (self.first / self.second + seconds)).astype("datetime64[us]")
+
     def stepping_by(self, dt: float) -> Clock:
         """Bare numbers count ticks of `dt`, unless they step by about so many seconds already."""
         ticks = usual_step(np.diff(self.seconds)) / dt

@@ -61,9 +61,10 @@ class Converted(NamedTuple):
 
 def driven_states(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     """The states that an input can reach, and so not those of a disturbance; with none, all."""
-    driven, before = B.any(axis=1), None
-    while not np.array_equal(driven, before):  # type: ignore[arg-type]
-        before, driven = driven, driven | A[:, driven].any(axis=1)
+    driven = new = B.any(axis=1)
+    while new.any():
+        new = A[:, new].any(axis=1) & ~driven
+        driven = driven | new
     return np.flatnonzero(driven if driven.any() else ~driven)
 
 
@@ -85,8 +86,13 @@ def about_equilibrium(w: Weights, whitening: Whitening) -> tuple[np.ndarray, ...
         # No input holds it still, so a last state, which must start at 1, carries the drift.
         A = np.block([[A, drift[:, None]], [np.zeros(len(A)), 1.0]])
         B, C = np.pad(B, [(0, 1), (0, 0)]), np.pad(C, [(0, 0), (0, 1)])
-    u_mean, u_scale, _, y_scale = whitening
-    return (
-        A, B / u_scale, y_scale[:, None] * C, y_scale[:, None] * D / u_scale,
-        u_mean + u_scale * u, whitening.restore(y),
-    )  # fmt: skip
+    u_offset = whitening.u_mean + whitening.u_scale * u
+    return *in_units(A, B, C, D, whitening), u_offset, whitening.restore(y)
+
+
+def in_units(
+    A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray, whitening: Whitening
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The matrices of a whitened model, for the user's units."""
+    u_scale, y_scale = whitening.u_scale, whitening.y_scale[:, None]
+    return A, B / u_scale, y_scale * C, y_scale * D / u_scale

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import schur, solve_triangular
 
-from .conversion import LinearModel, driven_states
+from .conversion import driven_states
 
 # A pole this close to 1 is an integrator's, and one this close to 0 is a delay's.
 _INTEGRATING, _INSTANT = 1e-9, 1e-4
@@ -45,8 +45,10 @@ class Undelayed(NamedTuple):
     dt: float
 
     @classmethod
-    def of(cls, linear: LinearModel) -> "Undelayed":
-        A, B, C, D = (np.array(matrix) for matrix in linear[:4])
+    def of(
+        cls, A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.ndarray, dt: float | None
+    ) -> "Undelayed":
+        A, B, C, D = map(np.array, (A, B, C, D))
         kept, delays = np.zeros(len(A), bool), np.zeros(B.shape[1], int)
         kept[np.intersect1d(driven_states(A, B), driven_states(A.T, C.T))] = True
         B[~kept] = A[~kept] = A[:, ~kept] = 0
@@ -59,7 +61,7 @@ class Undelayed(NamedTuple):
                 B[:, j], D[:, j] = weight * A[:, i], weight * C[:, i]
                 A[:, i], kept[i] = 0, False
                 delays[j] += 1
-        return cls(A[np.ix_(kept, kept)], B[kept], C[:, kept], D, delays, linear.dt or 1.0)
+        return cls(A[np.ix_(kept, kept)], B[kept], C[:, kept], D, delays, dt or 1.0)
 
     @property
     def gain(self) -> np.ndarray:

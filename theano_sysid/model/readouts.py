@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.linalg import lu_factor, lu_solve
 from ..equations.estimates import PATH_NAMES, path_labels
 from ..graphs.physical import Physical
 from .continuous import Continuous, from_ratio, from_samples, side_by_side, static
-from .conversion import Converted, LinearModel
+from .conversion import Converted, LinearModel, in_units
 from .dynamics import Mode, Undelayed
 from .operating_point import Dynamics, operating_point
 from .responses import FrequencyResponse, StepResponse, check_level
@@ -20,30 +21,35 @@ from .responses import FrequencyResponse, StepResponse, check_level
 if TYPE_CHECKING:
     from .model import Model
 
+# A state and an input.
+Point = tuple[np.ndarray, np.ndarray]
 # So small a share of a sample that a step's Jacobian is that of the rates.
 _INSTANT = 1e-7
 
 
 class Readout:
-    """Made by `Model.at`. Times are in seconds, or in samples if the model has no `dt`.
-
-    Attributes
-    ----------
-    linear : LinearModel
-        The matrices, with the operating point as their offsets.
-    """
+    """Made by `Model.at`. Times are in seconds, or in samples if the model has no `dt`."""
 
     def __init__(self, model: Model, u: Any, y: Any) -> None:
-        self._model, self._point = model, None
-        if not model.is_linear:
-            self._point = operating_point(model, u, y)
-        self.linear = self._linearized(model, self._point)
-        self._response = Undelayed.of(self.linear)
+        self._model = model
+        self._point = None if model.is_linear else operating_point(model, u, y)
+        self._response = _response(model, self._point)
+
+    @cached_property
+    def linear(self) -> LinearModel:
+        """The matrices, with the operating point as their offsets."""
+        return self._model.linear if self._point is None else _linearized(self._model, self._point)
 
     @property
     def gain(self) -> np.ndarray:
         """Steady change of each output for each input, (outputs, inputs); infinite if it ramps."""
         return self._response.gain
+
+    @property
+    def gain_error(self) -> np.ndarray:
+        """The standard error of `gain`."""
+        with np.errstate(invalid="ignore"):
+            return self._spread(lambda each: each.gain)
 
     @property
     def modes(self) -> list[Mode]:
@@ -103,7 +109,7 @@ class Readout:
             return from_samples(self._response)
         instant = {"h": _INSTANT * model.network.weights["h"], "smooth": np.zeros(1)}
         brief = self._with_weights(model.network.weights | instant)
-        A, B, C, D, delays, dt = Undelayed.of(self._linearized(brief, self._point))
+        A, B, C, D, delays, dt = _response(brief, self._point)
         rates = Continuous((A - np.eye(len(A))) / (_INSTANT * dt), B / (_INSTANT * dt), C, D)
         return rates.delayed(delays * dt)
 
@@ -136,26 +142,26 @@ class Readout:
     def _with_weights(self, weights: dict[str, np.ndarray]) -> Model:
         return replace(self._model, network=self._model.network._replace(weights=weights))
 
-    @staticmethod
-    def _linearized(model: Model, point: tuple[np.ndarray, np.ndarray] | None) -> LinearModel:
-        if point is None:
-            return model.linear
-        return model.linearize(point[1] if len(point[1]) else None, state=point[0])
-
     def _half_width(self, read: Callable[[Undelayed], np.ndarray], level: float) -> np.ndarray:
-        """How far what is read moves when each fold of the training data is left out."""
         check_level(level)
-        centre, replicates = read(self._response), self._model.replicates
-        if not replicates or not replicates.shifts:
-            return np.full(centre.shape, np.nan)
-        variance, follow = np.zeros(centre.shape), self._follower()
-        for weights, share in replicates.nudged(self._model.network):
-            model = self._with_weights(weights)
-            moved = read(Undelayed.of(self._linearized(model, follow(model))))
-            variance += np.abs((moved - centre) / share) ** 2
-        return replicates.student(level) * np.sqrt(variance)
+        replicates = self._model.replicates
+        return self._spread(read) * (replicates.student(level) if replicates else 1)
 
-    def _follower(self) -> Callable[[Model], tuple[np.ndarray, np.ndarray] | None]:
+    def _spread(self, read: Callable[[Undelayed], np.ndarray]) -> np.ndarray:
+        """The standard error of what is read, by the jackknife; NaN if the model has none."""
+        centre = read(self._response)
+        squares = [np.abs((read(each) - centre) / share) ** 2 for each, share in self._replicates]
+        return np.sqrt(sum(squares)) if squares else np.full(centre.shape, np.nan)
+
+    @cached_property
+    def _replicates(self) -> list[tuple[Undelayed, float]]:
+        """A small share of the way to what each fold's absence would make of the response."""
+        replicates, follow = self._model.replicates, self._follower()
+        nudged = replicates.nudged(self._model.network) if replicates else ()
+        models = ((self._with_weights(weights), share) for weights, share in nudged)
+        return [(_response(model, follow(model)), share) for model, share in models]
+
+    def _follower(self) -> Callable[[Model], Point | None]:
         """Where a nearby model has its equilibrium, by one step of Newton's method."""
         if self._point is None or self._model.summary.kind != "stable":
             return lambda _: self._point
@@ -163,8 +169,19 @@ class Readout:
         n, free = ours.order, ours.unmeasured
         leak = lu_factor((1 + 1e-9) * np.eye(n) - ours.jacobian(state, u, free)[:n, :n])
 
-        def follow(model: Model) -> tuple[np.ndarray, np.ndarray]:
+        def follow(model: Model) -> Point:
             push = (Dynamics(model).step(state, u, free)[0] - ours.step(state, u, free)[0])[:n]
             return state + np.pad(lu_solve(leak, push), (0, len(state) - n)), u
 
         return follow
+
+
+def _linearized(model: Model, point: Point) -> LinearModel:
+    return model.linearize(point[1] if len(point[1]) else None, state=point[0])
+
+
+def _response(model: Model, point: Point | None) -> Undelayed:
+    if point is None:
+        A, B, C, D = (model.network.weights[name] for name in "ABCD")
+        return Undelayed.of(*in_units(A, B, C, D, model.whitening), model.dt)
+    return Undelayed.of(*_linearized(model, point)[:4], model.dt)

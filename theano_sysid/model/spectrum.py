@@ -11,7 +11,7 @@ from ..data.dataset import Dataset
 from ..linear.arx import bridged
 from .responses import FrequencyResponse, check_level
 
-_LEAST_SEGMENT, _LONGEST_SEGMENT, _SEGMENTS_A_CHANNEL = 8, 2**16, 4
+_LEAST_SEGMENT, _LONGEST_SEGMENT, _SPARE_SEGMENTS = 8, 2**16, 10
 # A blow or a step makes this share of the input's moves within this share of its record.
 _MOST_MOVES, _BRIEF = 0.9, 0.05
 # Hann windows that overlap by half are this far independent.
@@ -41,12 +41,11 @@ def frequency_response(
         np.diff(np.hstack([u, bridged(y)]), axis=0) for u, y in zip(data.u, data.y, strict=True)
     ]
     moves = [each for each in moves if len(each) >= _LEAST_SEGMENT]
-    if segment is None and all(_is_brief(each[:, :m]) for each in moves):
+    is_windowed = segment is not None or not all(_is_brief(each[:, :m]) for each in moves)
+    if not is_windowed:
         length, pieces, worth = longest, iter(moves), 1.0
     else:
-        usual = np.clip(
-            data.samples // (_SEGMENTS_A_CHANNEL * (m + 1)), _LEAST_SEGMENT, _LONGEST_SEGMENT
-        )
+        usual = np.clip(2 * data.samples // (m + _SPARE_SEGMENTS), _LEAST_SEGMENT, _LONGEST_SEGMENT)
         length = int(segment or min(usual, longest))
         pieces, worth = _windowed(moves, length), _INDEPENDENT
     spectra, count = np.zeros((length // 2, *[m + data.outputs] * 2), complex), 0
@@ -66,7 +65,9 @@ def frequency_response(
     response[:, ~measured] = np.nan
     frequency = fft.rfftfreq(length, data.dt or 1)[1:]
     coherence = 1 - np.divide(noise, power, np.ones(power.shape), where=power > 0)
-    return FrequencyResponse(frequency, response, np.sqrt(spread), coherence)
+    found = frequency, response, np.sqrt(spread), coherence
+    # A window mixes the first line with the mean.
+    return FrequencyResponse(*(values[int(is_windowed) :] for values in found))
 
 
 def _is_brief(moves: np.ndarray) -> bool:
@@ -97,10 +98,13 @@ def _regression(spectra: np.ndarray, inputs: int) -> tuple[np.ndarray, np.ndarra
         spectra[:, inputs:, :inputs],
         spectra[:, inputs:, inputs:],
     )
-    sizes = np.sqrt(np.einsum("fii->fi", uu).real) + 1e-150
+    sizes = np.sqrt(np.einsum("fii->fi", uu).real)
+    # Where an input has no power, nothing is known of its gain.
+    is_still, sizes = sizes == 0, np.where(sizes == 0, 1, sizes)
     scales = sizes[:, :, None] * sizes[:, None]
     # The ridge gives inputs that move as one a wide band, and no error.
     inverse = np.linalg.inv(uu / scales + 1e-12 * np.eye(inputs)) / scales
     gains = yu @ inverse
     left = np.einsum("fii->fi", yy).real - np.sum(gains * yu.conj(), axis=2).real
-    return gains, left.clip(0), np.einsum("fii->fi", inverse).real
+    spreads = np.where(is_still, np.nan, np.einsum("fii->fi", inverse).real)
+    return np.where(is_still[:, None], np.nan, gains), left.clip(0), spreads

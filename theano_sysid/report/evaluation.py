@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,8 @@ class Evaluation:
     horizon
         Judge the prediction this many samples ahead, or "free" for a free run. By default
         what the fit was judged by: the horizon of its summary.
+    dates
+        For each experiment, the date and time of each sample, for the plots.
 
     Attributes
     ----------
@@ -45,9 +48,23 @@ class Evaluation:
     """
 
     def __init__(
-        self, model: Model, data: Dataset, init: int | None = None, horizon: int | str | None = None
+        self,
+        model: Model,
+        data: Dataset,
+        init: int | None = None,
+        horizon: int | str | None = None,
+        dates: Sequence[Any] | None = None,
     ) -> None:
         self.model, self.data = model, model.matching(data)
+        self.dates = (
+            None if dates is None else [np.asarray(each, "datetime64[us]") for each in dates]
+        )
+        if self.dates is not None and [each.shape for each in self.dates] != [
+            y.shape[:1] for y in data.y
+        ]:
+            raise ValueError(
+                "dates must hold an array for each experiment, with a date for each row"
+            )
         if all(np.isnan(y).all() for y in self.data.y):
             raise ValueError(f"the data hold no measurement of {', '.join(model.output_names)}")
         self.init = default_init(data.y) if init is None else init

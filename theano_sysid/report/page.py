@@ -3,9 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from html import escape
-from itertools import islice, product
 from typing import Any
 
 import matplotlib.style
@@ -13,15 +13,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..data.files import PathLike, atomic_path
+from ..linear.arx import bridged
+from ..model.description import described
 from ..model.model import ExtrapolationWarning, Model
+from ..model.spectrum import frequency_response
 from . import plots
 from .drawing import MOST_POINTS
 from .evaluation import DIAGNOSED_SAMPLES, LEVEL, Evaluation
 from .style import CSS, FIGURES
 from .tables import Rows, model_facts, number, score_table
+from .trust import checks
 
-_MOST_OUTPUTS, _MOST_INPUTS, _MOST_BODE_PLOTS, _CLOSE_UP = 6, 4, 5, 500
-_WIDE, _NARROW = 11.0, 3.5  # inches
+_MOST_OUTPUTS, _MOST_INPUTS, _MOST_DRAWN_INPUTS, _MOST_PAIRS, _CLOSE_UP = 6, 4, 8, 6, 500
+# In inches.
+_WIDE, _HALF, _NARROW = 11.0, 5.4, 3.5
+_OUTPUT_HEIGHT, _INPUT_HEIGHT, _PAIR_HEIGHT = 1.7, 0.8, 3.6
 _SCORES = (
     "RMSE is in the output's units. A fit of 100% is perfect, and 0% is as good as the mean. "
     f"The {LEVEL:.0%} interval should hold about that share of the measurements. The losses are "
@@ -43,19 +49,23 @@ def _page(evaluation: Evaluation, title: str) -> str:
     model, summary = evaluation.model, evaluation.model.summary
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExtrapolationWarning)
-        outputs = np.sort(_by_fit(evaluation)[:_MOST_OUTPUTS])
-        sections = [_output(evaluation, int(at)) for at in outputs]
-        sections += [_model(model), _dynamics(model, outputs) if model.is_linear else ""]
+        outputs = sorted(_by_fit(evaluation)[:_MOST_OUTPUTS].tolist())
+        sections = [
+            _runs(evaluation, outputs),
+            _responses(evaluation, outputs),
+            _scores(evaluation),
+        ]
+        sections += [_diagnosis(evaluation, int(at)) for at in outputs] + [_model(model)]
     # The other warnings are about missing glyphs, which the browser supplies.
     beyond = {f"The {w.message}." for w in caught if w.category is ExtrapolationWarning}
-    cautions = [*evaluation.verdicts, *sorted(beyond), *summary.notes]
+    cautions = [*evaluation.verdicts, *sorted(beyond), *summary.verdicts]
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escape(title)}</title><style>{CSS}</style></head>
 <body><main><header><h1>{escape(title)}</h1>
 {_text(f"{summary.method}: {summary.description}")}</header>
-{_scores(evaluation, cautions)}{"".join(sections)}</main></body></html>
+{_at_a_glance(evaluation, outputs, cautions)}{"".join(sections)}</main></body></html>
 """
 
 
@@ -66,32 +76,114 @@ def _by_fit(evaluation: Evaluation) -> np.ndarray:
     return np.lexsort([fits, unmeasured])
 
 
-def _scores(evaluation: Evaluation, cautions: list[str]) -> str:
+def _at_a_glance(evaluation: Evaluation, outputs: Iterable[int], cautions: list[str]) -> str:
+    rows = []
+    for at in outputs:
+        cells = (
+            f'<div class="check {grade}"><strong>{escape(figure)}</strong>'
+            f"<em>{grade}</em>{escape(text)}</div>"
+            for grade, figure, text in checks(evaluation, at)
+        )
+        name = escape(evaluation.data.output_names[at])
+        rows.append(f'<div class="checks"><h3>{name}</h3>{"".join(cells)}</div>\n')
+    alerts = [_text(caution, "warning") for caution in cautions]
+    return _section("At a glance", _text(evaluation.protocol), *rows, *alerts)
+
+
+def _scores(evaluation: Evaluation) -> str:
     header, *rows = score_table(evaluation)
     header.insert(3, "in the interval, %")
     for at, row in enumerate(rows):
         row.insert(3, number(100 * evaluation.coverage(at), ".1f"))
     notes = _SCORES
     if len(rows) > _MOST_OUTPUTS:
-        notes += f" The {_MOST_OUTPUTS} outputs with the lowest fit are plotted below."
+        notes += f" The {_MOST_OUTPUTS} outputs with the lowest fit are plotted."
     if evaluation.data.samples > DIAGNOSED_SAMPLES:
         notes += f" Correlations and horizons use the first {DIAGNOSED_SAMPLES:,} scored samples."
-    alerts = [_text(caution, "warning") for caution in cautions]
-    parts = _text(evaluation.protocol), *alerts, _table(rows, header), _text(notes, "small")
-    return _section("Scores", *parts)
+    return _section("Scores", _table(rows, header), _text(notes, "small"))
 
 
-def _output(evaluation: Evaluation, at: int) -> str:
-    top, bottom = _axes(_WIDE, 4.0, 2, height_ratios=[3, 1])
-    plots.plot_prediction(evaluation, at, top).set_xlabel("")
-    plots.plot_error(evaluation, at, bottom)
-    joins = " Experiments lie end to end." * (len(evaluation.data.y) > 1)
-    figures = [_figure(top, "Measured against predicted", f"Below, their difference.{joins}")]
-    if evaluation.data.samples > MOST_POINTS:
-        start = max((evaluation.data.samples - _CLOSE_UP) // 2, 0)
-        ax = plots.plot_prediction(evaluation, at, _axes(_WIDE), slice(start, start + _CLOSE_UP))
-        figures.append(_figure(ax, "Close-up", f"The middle {_CLOSE_UP} samples."))
-    return _section(evaluation.data.output_names[at], *figures, _grid(_diagnoses(evaluation, at)))
+def _runs(evaluation: Evaluation, outputs: Sequence[int]) -> str:
+    """The outputs above the inputs that drove them."""
+    data, inputs = evaluation.data, range(min(evaluation.data.inputs, _MOST_DRAWN_INPUTS))
+    heights = [_OUTPUT_HEIGHT * (1.3 if len(outputs) == 1 else 1)] * len(outputs)
+    heights += [_INPUT_HEIGHT] * len(inputs)
+    text = "Below, the inputs; orange where they leave the range of the training data." * bool(
+        inputs
+    )
+    text += f" These are the first {len(inputs)} of {data.inputs}." * (data.inputs > len(inputs))
+    text += " Experiments lie end to end." * (len(data.y) > 1)
+    parts = [(slice(None), "Measured against predicted", text)]
+    if data.samples > MOST_POINTS:
+        parts.append(
+            (_busiest(data.y, outputs), "Close-up", f"The {_CLOSE_UP} samples that vary most.")
+        )
+    figures = []
+    for rows, *words in parts:
+        axes = np.ravel(_axes(_WIDE, sum(heights) + 0.6, len(heights), height_ratios=heights))
+        for ax, at in zip(axes, outputs, strict=False):
+            plots.plot_prediction(evaluation, int(at), ax, rows)
+        for ax, at in zip(axes[len(outputs) :], inputs, strict=True):
+            plots.plot_input(evaluation, at, ax, rows)
+        for ax in axes[1 : len(outputs)]:
+            ax.get_legend().remove()
+        for ax in axes[:-1]:
+            ax.set_xlabel("")
+        figures.append(_figure(axes[0], *words))
+    return _section("The run", *figures)
+
+
+def _busiest(records: Sequence[np.ndarray], outputs: Sequence[int]) -> slice:
+    """Within the longest experiment."""
+    longest = int(np.argmax(list(map(len, records))))
+    y = bridged(records[longest][:, outputs])
+    blocks = y[: len(y) // _CLOSE_UP * _CLOSE_UP].reshape(-1, _CLOSE_UP, len(outputs))
+    activity = (blocks.var(axis=1) / (y.var(axis=0) + 1e-300)).sum(axis=1)
+    first = sum(map(len, records[:longest])) + _CLOSE_UP * int(np.argmax([*activity, -1]))
+    return slice(first, first + _CLOSE_UP)
+
+
+def _responses(evaluation: Evaluation, outputs: Sequence[int]) -> str:
+    model = described(evaluation.model)
+    rows = [(name, str(estimate)) for name, estimate in model.parameters.items()]
+    parts = [_text("Parameters, with standard errors:"), _table(rows)] if rows else []
+    if model.summary.dynamics:
+        heading, *lines = model.summary.dynamics
+        items = "".join(f"<li>{escape(line.strip())}</li>" for line in lines)
+        parts += [_text(heading) * (not model.is_linear), f"<ul>{items}</ul>"]
+    # A nonlinear model may have no equilibrium to step from.
+    with suppress(ValueError, np.linalg.LinAlgError), np.errstate(all="ignore"):
+        parts += _response_figures(evaluation, outputs) if model.input_names else []
+    return _section("Dynamics", *parts) if parts else ""
+
+
+def _response_figures(evaluation: Evaluation, outputs: Sequence[int]) -> list[str]:
+    """For each output its strongest input, and then the next strongest."""
+    model, measured = evaluation.model, None
+    step, response = model.step_response(), model.frequency_response()
+    with suppress(ValueError):
+        measured = frequency_response(evaluation.data)
+    effects = np.nan_to_num(np.abs(step.response).max(axis=0)) * model.whitening.u_scale
+    ranked = np.argsort(-effects, axis=1, kind="stable")
+    pairs = [(int(at), int(ranked[at, k])) for k in range(ranked.shape[1]) for at in outputs]
+    figures = []
+    for pair in sorted([pair for pair in pairs if effects[pair]][:_MOST_PAIRS]):
+        ax = plots.plot_step(model, *pair, _axes(_HALF, _PAIR_HEIGHT), step)
+        figures.append(_figure(ax, "Step response", "With the 95% band of the model."))
+        heights = [3, 2, 1][: 3 if measured else 2]
+        axes = _axes(_HALF, _PAIR_HEIGHT, len(heights), height_ratios=heights)
+        plots.plot_bode(model, *pair, axes, measured, response)
+        text = "Dots are measured from these data, and are faint where the data say little."
+        figures.append(_figure(axes[0], "Bode plot", text * bool(measured)))
+    shown = _text(f"The strongest {_MOST_PAIRS} of {effects.size} pairs are drawn.", "small")
+    return [f'<div class="grid pairs">{"".join(figures)}</div>', shown * (len(pairs) > _MOST_PAIRS)]
+
+
+def _diagnosis(evaluation: Evaluation, at: int) -> str:
+    error = plots.plot_error(evaluation, at, _axes(_WIDE, 1.7))
+    figure = _figure(error, "Error", "Measured minus predicted.")
+    name = evaluation.data.output_names[at]
+    return _section(f"Errors of {name}", figure, _grid(_diagnoses(evaluation, at)))
 
 
 def _diagnoses(evaluation: Evaluation, at: int) -> Iterator[str]:
@@ -132,23 +224,14 @@ def _model(model: Model) -> str:
             "The loss of a linear model of each order, on held-out training data.",
         ),
     ]
-    figures = (_figure(plot(model, _axes()), *words) for known, plot, *words in evidence if known)
-    alerts = [_text(verdict, "warning") for verdict in summary.verdicts]
-    facts = _table(model_facts(model))
-    return _section("The model", _text(summary.reason), *alerts, facts, _grid(figures))
-
-
-def _dynamics(model: Model, outputs: Iterable[int]) -> str:
-    ax = plots.plot_poles(model, _axes(height=_NARROW))
-    figures = [_figure(ax, "Poles", "Stable inside the circle, and slower the nearer to it.")]
-    inputs = range(len(model.input_names))
-    pairs = len(inputs) * len(model.output_names)
-    text = "The response to a sine, up to the Nyquist frequency."
-    text += f" One of {pairs} pairs of an input and an output." * (pairs > _MOST_BODE_PLOTS)
-    for output, input in islice(product(outputs, inputs), _MOST_BODE_PLOTS):
-        axes = plots.plot_bode(model, output, input, _axes(height=_NARROW, rows=2))
-        figures.append(_figure(axes[0], "Bode plot", text))
-    return _section("Linear dynamics", _grid(figures))
+    figures = [_figure(plot(model, _axes()), *words) for known, plot, *words in evidence if known]
+    if model.is_linear:
+        ax = plots.plot_poles(model, _axes())
+        figures.append(
+            _figure(ax, "Poles", "Stable inside the circle, and slower the nearer to it.")
+        )
+    notes = map(_text, [summary.reason, *summary.notes])
+    return _section("The model", *notes, _table(model_facts(model)), _grid(figures))
 
 
 def _axes(width: float = _NARROW, height: float = 2.5, rows: int = 1, **grid: Any) -> Any:

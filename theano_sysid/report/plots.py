@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..model.conversion import LinearModel
 from ..model.model import Model
 from .correlation import Correlation
 from .drawing import (
@@ -27,8 +26,12 @@ from .drawing import (
     thinned,
 )
 from .evaluation import LEVEL, Evaluation
+from .response_plots import plot_bode as plot_bode
+from .response_plots import plot_poles as plot_poles
+from .response_plots import plot_step as plot_step
+from .time_axis import time_axis
 
-_MOST_JOINS, _MOST_SINGULAR_VALUES = 50, 30
+_MOST_SINGULAR_VALUES = 30
 # A run is followed this many spans of the measurements beyond them; then it leaves the plot.
 _REACH = 0.5
 
@@ -44,7 +47,7 @@ def plot_prediction(
     at, ax = channel(output, data.output_names), axes_or_new(ax)
     series = data.y, evaluation.predicted, *zip(*evaluation.intervals, strict=True)
     y, y_hat, low, high = (_joined(parts, at)[rows] for parts in series)
-    time = _time_axis(evaluation, ax, rows)
+    time = time_axis(evaluation, ax, rows)
     bottom, top = _limits(y, y_hat, low, high)
     y_hat, low, high = np.clip([y_hat, low, high], 2 * bottom - top, 2 * top - bottom)
     seen = ~np.isnan(y)
@@ -66,12 +69,26 @@ def plot_error(evaluation: Evaluation, output: Channel = 0, ax: Axes | None = No
     y = _joined(evaluation.data.y, at)
     reach = 2 * np.ptp(_limits(y))
     error = np.clip(y - _joined(evaluation.predicted, at), -reach, reach)
-    time, seen = _time_axis(evaluation, ax, slice(None)), ~np.isnan(y)
+    time, seen = time_axis(evaluation, ax, slice(None)), ~np.isnan(y)
     ax.axhline(0, color=GREY, lw=0.6)
     ax.plot(*thinned(time[seen], error[seen]), color=BLUE, lw=0.8)
     ax.set_ylabel("error")
     if (np.abs(error) == reach).any():
         ax.set_ylim(-reach / 2, reach / 2)
+    return ax
+
+
+def plot_input(
+    evaluation: Evaluation, input: Channel = 0, ax: Axes | None = None, rows: slice = slice(None)
+) -> Axes:
+    """An input over time, in orange where it leaves the range that the model was trained on."""
+    data = evaluation.data
+    at, ax = channel(input, data.input_names), axes_or_new(ax)
+    time, u = thinned(time_axis(evaluation, ax, rows), _joined(data.u, at)[rows])
+    ax.plot(time, u, color=BLUE, lw=0.8, drawstyle="steps-post")
+    low, high = evaluation.model.input_range[:, at]
+    ax.plot(time, np.where((u < low) | (u > high), u, np.nan), color=ORANGE, lw=1, marker=".", ms=2)
+    ax.set_title(label(data.input_names[at]), pad=2, fontsize="medium")
     return ax
 
 
@@ -128,72 +145,8 @@ def plot_orders(model: Model, ax: Axes | None = None) -> Axes:
     return _by_order(model, axes_or_new(ax), orders, losses, "held-out loss")
 
 
-def plot_poles(model: Model, ax: Axes | None = None) -> Axes:
-    """The poles of a linear model, and the unit circle."""
-    poles, ax = model.linear.poles, axes_or_new(ax)
-    circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))
-    ax.plot(poles.real, poles.imag, "x", color=ORANGE, markeredgewidth=1.6, zorder=3)
-    ax.plot(circle.real, circle.imag, color=GREY, lw=0.9)
-    ax.set(aspect="equal", xlabel="real part", ylabel="imaginary part")
-    return ax
-
-
-def plot_bode(
-    model: Model, output: Channel = 0, input: Channel = 0, axes: Sequence[Axes] | None = None
-) -> Sequence[Axes]:
-    """Gain and phase of a linear model on two axes, up to the Nyquist frequency."""
-    linear = model.linear
-    row, column = channel(output, model.output_names), channel(input, model.input_names)
-    if axes is None:
-        gain = axes_or_new(None)
-        grid = gain.figure.add_gridspec(2)
-        gain.set_subplotspec(grid[0])
-        axes = gain, gain.figure.add_subplot(grid[1], sharex=gain)
-    angles = _angles(linear)
-    shifted = np.exp(1j * angles)[:, None, None] * np.eye(len(linear.A)) - linear.A
-    states = np.linalg.solve(shifted, linear.B[None, :, [column]])[..., 0]
-    response = states @ linear.C[row] + linear.D[row, column]
-    frequency = angles / (2 * np.pi * (model.dt or 1))
-    with np.errstate(divide="ignore"):
-        curves = 20 * np.log10(np.abs(response)), np.degrees(np.unwrap(np.angle(response)))
-    for ax, curve, name in zip(axes, curves, ("gain (dB)", "phase (°)"), strict=True):
-        ax.plot(frequency, curve, color=BLUE)
-        ax.set(xscale="log", ylabel=name, xlim=frequency[[0, -1]])
-        plain_log_ticks(ax.xaxis)
-    axes[0].set_title(f"{label(model.input_names[column])} → {label(model.output_names[row])}")
-    axes[1].set_xlabel(f"frequency ({'Hz' if model.dt else 'cycles a sample'})")
-    return axes
-
-
-def _angles(linear: LinearModel) -> np.ndarray:
-    """From well below the slowest pole up to π, through each resonance."""
-    poles = linear.poles[linear.poles != 0].astype(complex)
-    speeds = np.abs(np.log(poles))
-    lowest = np.min(speeds[speeds > 1e-7], initial=0.3) / 20
-    peaks = np.angle(poles[(np.angle(poles) > lowest) & (np.abs(np.abs(poles) - 1) > 1e-12)])
-    return np.union1d(np.geomspace(lowest, np.pi, 400), peaks)
-
-
 def _joined(records: Sequence[np.ndarray], at: int) -> np.ndarray:
     return np.concatenate([record[:, at] for record in records])
-
-
-def _time_axis(evaluation: Evaluation, ax: Axes, rows: slice) -> np.ndarray:
-    """Label the axis, mark the joins and the samples that set the state, and give the times."""
-    data, step = evaluation.data, evaluation.data.dt or 1
-    time = np.arange(data.samples)[rows] * step
-    if not len(time):
-        raise ValueError(f"rows {rows} hold none of the {data.samples} samples")
-    edges = np.cumsum([0, *map(len, data.y)]) * step
-    shown = np.flatnonzero((edges[1:] > time[0]) & (edges[:-1] <= time[-1]))
-    for at in shown if len(shown) <= _MOST_JOINS else ():
-        end = min(edges[at] + evaluation.init * step, edges[at + 1])
-        name = "sets the state" if at == shown[0] and end > time[0] else None
-        ax.axvspan(edges[at], end, color=GREY, alpha=0.16, lw=0, label=name)
-        if at:
-            ax.axvline(edges[at], color=GREY, lw=0.8)
-    ax.set(xlabel="time (s)" if data.dt else "sample", xlim=(time[0], time[-1] + step))
-    return time
 
 
 def _limits(measured: np.ndarray, *others: np.ndarray) -> tuple[float, float]:
@@ -227,7 +180,7 @@ def _mark_if_empty(ax: Axes, values: np.ndarray) -> None:
 
 def _by_order(model: Model, ax: Axes, orders: np.ndarray, values: np.ndarray, name: str) -> Axes:
     ax.plot(orders, values, color=BLUE, marker="o", markersize=3.5, lw=0.8)
-    if model.is_linear:
+    if model.method == "n4sid-em":
         ax.axvline(model.order, color=ORANGE, lw=1, ls="--", label=f"order {model.order}")
         ax.legend(frameon=False, loc="upper right")
     return _finish_losses(ax, values, "order", name)

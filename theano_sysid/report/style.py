@@ -41,6 +41,18 @@ section { margin-top: 22px; padding: 22px 26px; background: #fff; border: 1px so
   border-radius: 10px }
 .warning { padding: 9px 14px; border-left: 4px solid #d55e00; border-radius: 4px;
   background: #fdf1e7; color: #6b3000 }
+.checks { display: grid; grid-template-columns: minmax(0, 1fr) repeat(3, minmax(0, 2fr)); gap: 10px;
+  align-items: center; margin-bottom: 10px }
+h3 { margin: 0; font-size: 15px }
+.check { padding: 8px 12px; border-radius: 6px; font-size: 13px; line-height: 1.3; height: 100% }
+.check { display: flex; flex-wrap: wrap; align-items: baseline; justify-content: space-between }
+.check strong { font-size: 20px; width: 70% }
+.check em { font-style: normal; font-weight: 600; text-transform: uppercase;
+  font-size: 11px; letter-spacing: .05em }
+.good { background: #e3f3ec; color: #0b5a3f }
+.fair { background: #fdf5d9; color: #6a5100 }
+.poor { background: #fbe4dc; color: #8a2300 }
+ul { margin: 0 0 8px; padding-left: 20px; columns: 2 320px }
 .table { overflow-x: auto; margin-bottom: 12px }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 7px 12px 7px 0; border-bottom: 1px solid #edf0f3; text-align: left;
@@ -51,10 +63,12 @@ thead th, .numbers td { white-space: nowrap }
 .numbers tr > :not(:first-child) { padding: 7px 0 7px 16px; text-align: right }
 .numbers td:nth-child(-n+3) { color: #0072b2; font-size: 17px; font-weight: 600 }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(270px, 1fr)); gap: 0 22px }
+.pairs { grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr)) }
 figure { margin: 14px 0 4px; break-inside: avoid }
 img { display: block; width: 100% }
 figcaption, .small { margin-top: 4px; color: #616e7c; font-size: 13px; line-height: 1.45 }
 figcaption b { color: #1f2933 }
-@media (max-width: 600px) { main { padding: 20px 8px } section { padding: 14px } }
+@media (max-width: 600px) { main { padding: 20px 8px } section { padding: 14px }
+  .checks { grid-template-columns: 1fr } }
 @media print { body { background: none } main, section { padding: 0; border: 0 } }
 """
