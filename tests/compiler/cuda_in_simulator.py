@@ -5,12 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from numba import cuda
 from numba.cuda.simulator.kernel import BlockThread
 
 from theano_sysid.compiler.backends import predictor, trainer_class
-from theano_sysid.compiler.cuda import bptt, intrinsics, layout, printer
+from theano_sysid.compiler.cuda import bptt, intrinsics, layout, printer, team
 from theano_sysid.compiler.cuda import predictor as prediction
-from theano_sysid.compiler.cuda.kernel import Kernel
+from theano_sysid.compiler.cuda.queue import Queue
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.families.rnn.settings import RnnSettings, Run
 from theano_sysid.families.rnn.training import train_rnns
@@ -71,7 +72,7 @@ class Watch:
 
 @pytest.fixture(scope="module", autouse=True)
 def watch():
-    watch, launch, barriers = Watch(), Kernel.launch, {}
+    watch, launch, barriers = Watch(), Queue.launch, {}
 
     # The simulator's own barrier spins, and lets threads pass that some other never reaches.
     def counted_wait(thread):
@@ -90,20 +91,20 @@ def watch():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(BlockThread, "syncthreads", counted_wait)
         patch.setattr(BlockThread, "is_alive", still_alive)
-        patch.setattr(Kernel, "launch", watched_launch)
+        patch.setattr(Queue, "launch", watched_launch)
         patch.setattr(intrinsics, "loader", watch.around(intrinsics.loader, writes=False))
         patch.setattr(intrinsics, "storer", watch.around(intrinsics.storer, writes=True))
-        patch.setattr("numba.cuda.device_array", lambda n, dtype: poisoned(n))
+        patch.setattr("numba.cuda.device_array", poisoned)
         yield
 
 
-def poisoned(size):
-    return bptt.upload(np.full(size, np.nan, np.float32))
+def poisoned(size, dtype, stream):
+    return cuda.to_device(np.full(size, np.nan if dtype == np.float32 else -1, dtype))
 
 
 @pytest.fixture(autouse=True)
 def fresh_kernels(monkeypatch):
-    monkeypatch.setattr(prediction, "_LANES", 4)
+    monkeypatch.setattr(layout, "MOST_LANES", 4)
     bptt.training_kernel.cache_clear()
     prediction.prediction_kernel.cache_clear()
 
@@ -112,7 +113,7 @@ def fresh_kernels(monkeypatch):
 def shared_floats(request, monkeypatch):
     """With little shared memory, also so few threads that each takes several turns."""
     if request.param < layout.SHARED_FLOATS:
-        monkeypatch.setattr(layout, "MOST_LANES", 4)
+        monkeypatch.setattr(team, "MOST_MEMBERS", 1)
         monkeypatch.setattr(layout, "MOST_GROUPS", 2)
         monkeypatch.setattr(prediction, "_MOST_BLOCKS", 4)
     monkeypatch.setattr(layout, "SHARED_FLOATS", request.param)

@@ -69,8 +69,8 @@ def test_the_studys_kernels_compile_for_hopper_in_single_precision(name):
     ptx = printed.kernel.ptx((9, 0))
     assert ".target sm_90" in ptx and "fma.rn.f32" in ptx and "ld.shared.v4.f32" in ptx
     assert not double_precision(ptx)
-    # Atomics would make sums vary, and a non-coherent load would miss another thread's store.
-    assert not re.search(r"\batom\.|\bred\.|ld\.global\.nc|ld\.local", ptx)
+    # Atomic sums of floats would vary, and a non-coherent load would miss another thread's store.
+    assert not re.search(r"\b(atom|red)\.\S*f32|ld\.global\.nc|ld\.local", ptx)
     assert int(re.search(r"\.shared \.align 16 \.b8 \S+\[(\d+)\]", ptx)[1]) <= 48 * 1024
 
 

@@ -1,7 +1,8 @@
-"""The training kernel: one block for each model, many updates a launch."""
+"""The training kernel: a team of blocks for each model, many updates a launch."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,20 +14,26 @@ from ..lowering import differentiate, lower
 from ..operations import render
 from ..program import Expression, Number, Outer, Scalar, Signal, Weight, walk
 from ..trainer import Trainer
-from .intrinsics import Access
-from .kernel import COUNT, FLOATS, INTEGERS, Kernel, reserve, upload
+from . import team
+from .intrinsics import SIMULATED, Access
+from .kernel import COUNT, FLOATS, INTEGERS, Kernel
 from .layout import ROWS, WARP, WINDOWS, Block, padded
-from .printer import TilePrinter, tile_of, traded_in, uniform
+from .printer import TilePrinter, early, tile_of, traded_in, uniform
+from .queue import Queue
 
 # A window's weight in the mean loss. Spare lanes repeat the last window and count for nothing.
 _SHARE = Signal("share", 1)
+_FOUR = Access(1, 4)
 
 
 class TrainingKernel:
     """The forward pass writes a tape, and the backward pass sums gradients as it reads it.
 
-    For each model, `weights` holds the weights and then the rule's slots, `carried` a frame of
-    states for each pass over the batch, and `tape` a frame for each step.
+    For each block, `weights` holds the weights and then the rule's slots, `carried` a frame of
+    states for each pass over the batch, and `tape` a frame for each step. Every member of a team
+    adds up all members' `partial` gradients in the same order, so their weights stay equal.
+
+    Phase k applies the gradient of update k − 1, and computes that of update k.
     """
 
     def __init__(self, loop: Loop, rule: Rule, block: Block) -> None:
@@ -36,9 +43,10 @@ class TrainingKernel:
         tables = [f"table_{i}" for i in range(len(program.streams))]
         self.kernel = kernel = Kernel(
             block.threads,
-            dict.fromkeys(["weights", "carried", "tape", "spill", *tables], FLOATS)
+            dict.fromkeys(["weights", "carried", "tape", "spill", "partial", *tables], FLOATS)
             | {"starts": INTEGERS, "carry": INTEGERS, "schedule": FLOATS, "losses": FLOATS}
-            | dict.fromkeys(["updates", "batch", "steps"], COUNT),
+            | {"counters": INTEGERS}
+            | dict.fromkeys(["members", "updates", "batch", "steps", "phase", "end"], COUNT),
         )
         # The loss is summed like one more gradient, which lies behind the weights'.
         self.loss = Weight("loss", program.output.rows, 1)
@@ -50,12 +58,13 @@ class TrainingKernel:
         self.gradient = tiles.pool.take(self.sums)
         self.taped = self._needed_backward()
 
+        team.print_enrolment(kernel)
         kernel.line(
-            "block = cuda.blockIdx.x",
             f"weights_start = block * {len(self.update.states) * tiles.weights.size}",
-            f"passes = (batch + {block.lanes - 1}) // {block.lanes}",
+            f"passes = (batch - 1) // (members * {block.lanes}) + 1",
         )
-        tiles.begin([*program.signals, *backward.signals])
+        fetched = [*program.sequences, *self.taped]
+        tiles.begin([*program.signals, *backward.signals, *map(early, fetched)])
         with kernel.share("i", self.sums, "thread", kernel.threads):
             kernel.put(f"{self.gradient} + i", "ZERO")
         tiles.barrier()
@@ -72,25 +81,38 @@ class TrainingKernel:
         return [signal for signal in program.signals if signal in needed]
 
     def _print_updates(self) -> None:
-        kernel, tiles, scalars = self.kernel, self.tiles, ["rate", *self.program.scalars]
-        with tiles.loop("for update in range(updates):"):
-            kernel.line("job = block * updates + update")
-            for i, name in enumerate(scalars):
-                value = kernel.get(f"schedule, update * {len(scalars)} + {i}")
-                kernel.line(f"{uniform(Scalar(name))} = {value}")
-            with tiles.loop("for part in range(passes):"):
-                self._print_windows()
-                self._print_forward()
-                self._print_backward()
-            # The last step's barrier has completed the gradient.
-            self._print_loss()
-            self._print_rule()
-            tiles.barrier()
+        kernel, tiles = self.kernel, self.tiles
+        with tiles.loop("for update in range(phase, end):"):
+            with tiles.loop("if update > 0:"):
+                self._print_schedule("update - 1")
+                self._print_loss()
+                self._print_rule()
+                tiles.barrier()
+            with tiles.loop("if update < updates:"):
+                self._print_schedule("update")
+                with tiles.loop("for part in range(passes):"):
+                    self._print_windows()
+                    self._print_forward()
+                    self._print_backward()
+                self._print_partial()
+            with tiles.loop("if update + 1 < end:"):
+                team.print_meeting(kernel)
+
+    def _print_schedule(self, update: str) -> None:
+        """Two sets of partial gradients take turns, since a member may be one update ahead."""
+        kernel, scalars = self.kernel, ["rate", *self.program.scalars]
+        kernel.line(
+            f"job = model * updates + {update}",
+            f"partial_start = (2 * model + (({update}) & 1)) * members * {self.sums}",
+        )
+        for i, name in enumerate(scalars):
+            value = kernel.get(f"schedule, ({update}) * {len(scalars)} + {i}")
+            kernel.line(f"{uniform(Scalar(name))} = {value}")
 
     def _print_windows(self) -> None:
         kernel, streams = self.kernel, len(self.program.streams)
         kernel.line(
-            f"first = part * {self.block.lanes} + lane",
+            f"first = (part * members + member) * {self.block.lanes} + lane",
             f"share = ONE / float32(batch * steps * {self.loss.rows})",
         )
         for w in range(WINDOWS):
@@ -109,28 +131,48 @@ class TrainingKernel:
             kept = kernel.let(kernel.load(*theirs))
             chosen = f"cuda.selp(carry_{{1}}, {kept}[{{0}}][{{1}}], ZERO)"
             kernel.store(ours[0], tile_of(range(ours[1].rows), chosen.format), ours[1])
-        with tiles.loop("for t in range(steps):"):
-            for i, stream in enumerate(program.streams):
-                *columns, width = np.cumsum([0, *(signal.rows for signal in stream)]).tolist()
-                for signal, column in zip(stream, columns, strict=True):
-                    tiles.gather(signal, f"table_{i}", width, f"start_{i}_{{w}} + t", column)
+        with tiles.steps(program.sequences, self._fetch_sequences):
             tiles.stages(program.stages)
             self._save(self.taped, "tape", "block * steps + t")
             tiles.copy(program.states, program.next_states)
         self._save(*carried)
 
+    def _fetch_sequences(self, targets: Sequence[Signal], step: str) -> None:
+        left = iter(targets)
+        for i, stream in enumerate(self.program.streams):
+            *columns, width = np.cumsum([0, *(signal.rows for signal in stream)]).tolist()
+            for column in columns:
+                start = f"start_{i}_{{w}} + {step}"
+                self.tiles.gather(next(left), f"table_{i}", width, start, column)
+
+    def _fetch_tape(self, targets: Sequence[Signal], step: str) -> None:
+        frame = f"block * steps + steps - 1 - {step}"
+        for (place, access), theirs in self._pair(targets, "tape", frame, restoring=True):
+            self.kernel.store(place, self.kernel.load(*theirs), access)
+
     def _print_backward(self) -> None:
-        program, backward, tiles = self.program, self.backward, self.tiles
+        kernel, program, backward, tiles = self.kernel, self.program, self.backward, self.tiles
         tiles.clear(backward.d_next_states)
-        with tiles.loop("for t in range(steps):"):
-            tiles.copy(program.next_states, program.states)
-            frame = "block * steps + steps - 1 - t"
-            for (place, access), theirs in self._pair(self.taped, "tape", frame, restoring=True):
-                self.kernel.store(place, self.kernel.load(*theirs), access)
+        # A thread with one tile of a gradient keeps it in registers through all steps.
+        held = {
+            weight: kernel.zeros(cells.rows, cells.columns)
+            for weight, (cells, _) in self._dealt.items()
+            if cells.down * cells.across <= kernel.threads
+        }
+        with tiles.steps(self.taped, self._fetch_tape):
             # Constants go first, where they share a barrier.
             tiles.stages(sorted(backward.stages, key=lambda s: not isinstance(s.value, Number)))
-            self._print_gradients()
+            tiles.reading(self.factors)
+            for weight, cells in self._each_cell(self._dealt):
+                sums = held.get(weight) or kernel.zeros(cells.rows, cells.columns)
+                self._print_outer(weight, cells, sums)
+                if weight not in held:
+                    self._print_addition(weight, cells, sums)
             tiles.copy(backward.d_next_states, backward.d_states)
+            tiles.copy(program.next_states, program.states)
+        for weight, cells in self._each_cell(held):
+            self._print_addition(weight, cells, held[weight])
+        tiles.barrier()
 
     def _pair(
         self, signals: Sequence[Signal], array: str, frame: str, restoring: bool
@@ -148,28 +190,32 @@ class TrainingKernel:
         for ours, (place, access) in self._pair(signals, array, frame, restoring=False):
             self.kernel.store(place, self.kernel.load(*ours), access)
 
-    def _print_gradients(self) -> None:
-        """Each sum has one thread, so its order is fixed. The weights go to different warps."""
-        self.tiles.reading(self.factors)
-        weights, first = dict.fromkeys(term.weight for term in self.terms), 0
+    @cached_property
+    def _dealt(self) -> dict[Weight, tuple[Access, int]]:
+        """Each gradient's tiles, and the thread of the first. The weights go to different warps.
+
+        Tiles are interleaved, so neighbouring threads read neighbouring rows, in other banks.
+        """
+        weights, first, dealt = dict.fromkeys(term.weight for term in self.terms), 0, {}
         for weight in sorted(weights, key=lambda weight: -weight.rows * weight.columns):
             side = ROWS if min(weight.rows, weight.columns) >= ROWS else 1
             down, across = -(-weight.rows // side), -(-weight.columns // side)
-            threads = self.kernel.threads
-            worker = f"(thread + {-first % threads}) % {threads}"
-            with self.kernel.share("cell", down * across, worker, threads):
-                self.kernel.line(f"i, j = cell // {across}, cell % {across}")
-                self._print_outer(weight, Access(side, side, down, across))
+            dealt[weight] = Access(side, side, down, across), first
             first += round_up(down * across, WARP)
+        return dealt
 
-    def _print_outer(self, weight: Weight, cells: Access) -> None:
-        """Tiles are interleaved, so neighbouring threads read neighbouring rows, in other banks."""
-        kernel, tiles, pitch = self.kernel, self.tiles, self.tiles.weights.pitch(weight)
-        start = tiles.weights.starts.get(weight, tiles.weights.size)
-        place = f"{self.gradient} + {start} + i * {pitch} + j"
-        access = cells._replace(down=cells.down * pitch)
-        # Asked for early, so that the wait for main memory passes during the loop.
-        before, sums = kernel.let(kernel.load(place, access)), kernel.zeros(*cells[:2])
+    def _each_cell(self, weights: Iterable[Weight]) -> Iterator[tuple[Weight, Access]]:
+        """The body of a loop over a thread's tiles. Each sum has one thread, so a fixed order."""
+        kernel, threads = self.kernel, self.kernel.threads
+        for weight in weights:
+            cells, first = self._dealt[weight]
+            worker = f"(thread + {-first % threads}) % {threads}"
+            with kernel.share("cell", cells.down * cells.across, worker, threads):
+                kernel.line(f"i, j = cell // {cells.across}, cell % {cells.across}")
+                yield weight, cells
+
+    def _print_outer(self, weight: Weight, cells: Access, sums: str) -> None:
+        kernel, tiles = self.kernel, self.tiles
         rows = Access(cells.rows, 4, cells.down * tiles.pitch)
         columns = Access(cells.columns, 4, cells.across * tiles.pitch).transposed
         with kernel.block(f"for k in range({self.block.lanes // 4}):"):
@@ -178,38 +224,60 @@ class TrainingKernel:
                     left = kernel.load(tiles.place(term.left, "i", "4 * k"), rows)
                     right = kernel.load(tiles.place(term.right, "j", "4 * k"), columns)
                     kernel.line(f"{sums} = add_product({sums}, {left}, {right})")
-        kernel.store(place, f"add({before}, {sums})", access)
 
-    def _take_sum(self, name: str, index: str) -> None:
-        self.kernel.line(f"{name} = {self.kernel.get(f'{self.gradient} + {index}')}")
-        self.kernel.put(f"{self.gradient} + {index}", "ZERO")
+    def _print_addition(self, weight: Weight, cells: Access, sums: str) -> None:
+        kernel, weights = self.kernel, self.tiles.weights
+        start, pitch = weights.starts.get(weight, weights.size), weights.pitch(weight)
+        place = f"{self.gradient} + {start} + i * {pitch} + j"
+        access = cells._replace(down=cells.down * pitch)
+        kernel.store(place, f"add({kernel.load(place, access)}, {sums})", access)
+
+    def _print_partial(self) -> None:
+        kernel, own = self.kernel, f"{self.gradient} + 4 * i"
+        with kernel.share("i", self.sums // 4, "thread", kernel.threads):
+            place = f"partial, partial_start + member * {self.sums} + 4 * i"
+            kernel.store(place, kernel.load(own, _FOUR), _FOUR)
+            kernel.store(own, kernel.zeros(1, 4), _FOUR)
+
+    def _team_sum(self, index: str, access: Access) -> str:
+        kernel = self.kernel
+        total = kernel.zeros(access.rows, access.columns)
+        with kernel.block("for other in range(members):"):
+            part = kernel.load(f"partial, partial_start + other * {self.sums} + {index}", access)
+            kernel.line(f"{total} = add({total}, {part})")
+        return total
 
     def _print_loss(self) -> None:
         kernel = self.kernel
-        with kernel.block("if thread == 0:"):
+        with kernel.block("if thread == 0 and member == 0:"):
             kernel.line("loss = ZERO")
             with kernel.block(f"for i in range({self.loss.rows}):"):
-                self._take_sum("term", f"{self.tiles.weights.size} + i")
-                kernel.line("loss += term")
+                term = self._team_sum(f"{self.tiles.weights.size} + i", Access())
+                kernel.line(f"loss += {term}[0][0]")
             kernel.put("losses, job", "loss")
 
     def _print_rule(self) -> None:
+        """Four weights at a time."""
         kernel, update, size = self.kernel, self.update, self.tiles.weights.size
+        places = [f"weights, weights_start + {s * size} + 4 * i" for s in range(len(update.states))]
+        with kernel.share("i", size // 4, "thread", kernel.threads):
+            names = {
+                state: kernel.let(kernel.load(place, _FOUR))
+                for state, place in zip(update.states, places, strict=True)
+            }
+            names[update.sequences[0]] = self._team_sum("4 * i", _FOUR)
 
-        def leaf(part: Expression) -> str:
-            return f"rule_{part.name}" if isinstance(part, Signal) else uniform(part)
+            def leaf(column: int, part: Expression) -> str:
+                return f"{names[part]}[0][{column}]" if isinstance(part, Signal) else uniform(part)
 
-        places = [f"weights, weights_start + {s * size} + i" for s in range(len(update.states))]
-        with kernel.share("i", size, "thread", kernel.threads):
-            self._take_sum(leaf(update.sequences[0]), "i")
-            for state, place in zip(update.states, places, strict=True):
-                kernel.line(f"{leaf(state)} = {kernel.get(place)}")
             for target, value in update.stages:
-                kernel.line(f"{leaf(target)} = {render(value, 'cuda', leaf)}")
+                four = (render(value, "cuda", partial(leaf, column)) for column in range(4))
+                names[target] = kernel.let(f"(({', '.join(four)}),)")
             for state, place in zip(update.next_states, places, strict=True):
-                kernel.put(place, leaf(state))
+                kernel.store(place, names[state], _FOUR)
             if self.tiles.shared_weights:
-                kernel.put(f"{self.tiles.shared_weights} + i", leaf(update.next_states[0]))
+                place = f"{self.tiles.shared_weights} + 4 * i"
+                kernel.store(place, names[update.next_states[0]], _FOUR)
 
 
 @cache
@@ -225,30 +293,36 @@ class CudaTrainer(Trainer):
 
     def _prepare(self, start: np.ndarray) -> None:
         self._printed = printed = training_kernel(self.loop, self.rule, self.batch)
-        passes = -(-self.batch // printed.block.lanes)
-        carried = self.models * passes * printed.frame_size(printed.program.states)
-        self._weights = upload(printed.tiles.weights.pad(start))
+        self._queue = queue = Queue(printed.kernel)
+        self._members = members = min(-(-self.batch // printed.block.lanes), team.MOST_MEMBERS)
+        blocks, passes = self.models * members, -(-self.batch // (members * printed.block.lanes))
+        carried = blocks * passes * printed.frame_size(printed.program.states)
+        self._weights = queue.upload("weights", printed.tiles.weights.pad(start).repeat(members, 0))
         self._resident = [
-            upload(np.zeros(carried, np.float32)),
-            reserve(self.models * self.steps * printed.frame_size(printed.taped)),
-            reserve(self.models * printed.tiles.pool.spilled),
-            *map(upload, self.tables),
+            queue.upload("carried", np.zeros(carried, np.float32)),
+            queue.reserve("tape", blocks * self.steps * printed.frame_size(printed.taped)),
+            queue.reserve("spill", blocks * printed.tiles.pool.spilled),
+            queue.reserve("partial", 2 * blocks * printed.sums),
+            *(queue.upload(f"table_{i}", table) for i, table in enumerate(self.tables)),
         ]
 
     def _advance(self, starts: np.ndarray, carry: np.ndarray, schedule: np.ndarray) -> np.ndarray:
-        updates = len(schedule)
+        queue, updates = self._queue, len(schedule)
         if not updates:
             return np.empty((self.models, 0), np.float32)
-        losses = reserve(self.models * updates)
-        plan = [upload(values) for values in (starts, carry, schedule)]
-        self._printed.kernel.launch(
-            (self.models,), self._weights, *self._resident, *plan, losses,
-            updates, self.batch, self.steps,
-        )  # fmt: skip
-        return losses.copy_to_host().reshape(self.models, updates)
+        losses = queue.reserve("losses", self.models * updates)
+        plan = map(queue.upload, ("starts", "carry", "schedule"), (starts, carry, schedule))
+        arrays = [self._weights, *self._resident, *plan, losses]
+        # The simulator runs one block after another, so there a team meets between launches.
+        for phase, end in pairwise(range(updates + 2) if SIMULATED else (0, updates + 1)):
+            counters = queue.upload("counters", np.zeros(1 + self.models, np.int64))
+            queue.launch(
+                (self.models * self._members,), *arrays, counters,
+                self._members, updates, self.batch, self.steps, phase, end,
+            )  # fmt: skip
+        return queue.download(losses).reshape(self.models, updates)
 
     def _flat_weights(self) -> np.ndarray:
         layout = self._printed.tiles.weights
-        return layout.strip(
-            self._weights.copy_to_host().reshape(self.models, -1, layout.size)[:, 0]
-        )
+        copies = self._queue.download(self._weights).reshape(self.models, -1, layout.size)
+        return layout.strip(copies[:, 0])

@@ -2,15 +2,15 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numba import cuda
 
+from ...graphs.symbolic import COMPILING
 from ..cache import load_module
 from ..source import Source
 from . import intrinsics
@@ -40,7 +40,7 @@ class Kernel(Source):
         head = [
             "import math",
             "from numba import cuda",
-            "from numpy import float32",
+            "from numpy import float32, int64",
             f"from {intrinsics.__name__} import Access, add, add_product, loader, storer",
             f"# For intrinsics {digest} and {self.threads} threads.",
             "ZERO, ONE = float32(0), float32(1)",
@@ -98,24 +98,14 @@ class Kernel(Source):
         bounds = self.threads, 1
         return cuda.compile_ptx(function, self.signature, cc=capability, launch_bounds=bounds)[0]
 
-    def launch(self, grid: tuple[int, ...], *arguments: Any) -> None:
-        with warnings.catch_warnings():
-            # Few blocks are by design: there is one for each model.
+    def launcher(self, grid: tuple[int, ...], stream: Any) -> Callable[..., None]:
+        """A function of the kernel's arguments that queues it."""
+        with COMPILING, warnings.catch_warnings():
+            # Few blocks are by design: there are only a few for each model.
             warnings.filterwarnings("ignore", ".*Grid size")
-            configured = self._compiled[grid, self.threads]
-        configured(*arguments)
+            return self._compiled[grid, self.threads, stream]
 
     @cached_property
     def _compiled(self) -> Any:
         bounds = {} if SIMULATED else {"launch_bounds": (self.threads, 1)}
         return cuda.jit(self.signature, cache=True, **bounds)(load_module(str(self)).kernel)
-
-
-def upload(values: np.ndarray) -> Any:
-    """A flat copy on the card."""
-    return cuda.to_device(np.ravel(values)) if values.size else reserve(0)
-
-
-def reserve(size: int) -> Any:
-    """Uninitialised memory on the card. A kernel cannot be handed an array of no size."""
-    return cuda.device_array(max(size, 1), np.float32)

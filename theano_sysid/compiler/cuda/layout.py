@@ -8,13 +8,13 @@ import numpy as np
 from ..layout import round_up
 from ..program import Product, Row, Signal, Stage, Weight, walk
 
-# A thread's tile: one 16-byte load of weights serves its rows, one 8-byte load its windows.
-ROWS, WINDOWS = 4, 2
+# A thread's tile: one 16-byte load of weights serves its rows.
+ROWS, WINDOWS = 4, 1
 WARP = 32
-# 32 by 8 threads may each use all 255 registers.
-MOST_LANES, MOST_GROUPS = WARP * WINDOWS, 8
-# The 48 KiB of shared memory that every card gives a block without being asked.
-SHARED_FLOATS = 12 * 1024
+# Steps follow one another, so narrow blocks on many multiprocessors finish first.
+MOST_LANES, MOST_GROUPS = 16, 8
+# The 48 KiB of shared memory that every card gives a block without being asked, less a ticket.
+SHARED_FLOATS = 12 * 1024 - 4
 
 
 def height(rows: int) -> int:
@@ -68,15 +68,18 @@ class PaddedWeights:
         for weight in weights:
             self.starts[weight] = self.size
             self.size += round_up(padded(weight.rows) * self.pitch(weight), ROWS)
-        self._positions = [
-            start + row * self.pitch(weight) + column
-            for weight, start in self.starts.items()
-            for row, column in np.ndindex(weight.rows, weight.columns)
-        ]
+        self._positions = np.array(
+            [
+                start + row * self.pitch(weight) + column
+                for weight, start in self.starts.items()
+                for row, column in np.ndindex(weight.rows, weight.columns)
+            ]
+        )
 
     @staticmethod
     def pitch(weight: Weight) -> int:
-        return 1 if weight.columns == 1 else round_up(weight.columns, ROWS)
+        """An odd number of 16-byte units puts the tiles of a warp's groups in different banks."""
+        return 1 if weight.columns == 1 else round_up(weight.columns, ROWS) | ROWS
 
     def pad(self, flat: np.ndarray) -> np.ndarray:
         values = np.zeros((*flat.shape[:-1], self.size), np.float32)

@@ -9,14 +9,13 @@ from ...graphs.loop import Loop, Weights
 from ...graphs.symbolic import COMPILING
 from ..layout import FlatWeights
 from ..lowering import lower
-from ..program import Program
+from ..program import Program, Signal
 from ..runner import checked_size
-from .kernel import COUNT, FLOATS, Kernel, reserve, upload
-from .layout import WINDOWS, Block
-from .printer import TilePrinter, traded_in
+from .kernel import COUNT, FLOATS, Kernel
+from .layout import MOST_LANES, WINDOWS, Block
+from .printer import TilePrinter, early, traded_in
+from .queue import Queue
 
-# Steps follow one another, so narrow blocks on many multiprocessors finish first.
-_LANES = 32
 # Enough to fill any card. Past it a block takes several turns, which bounds spilled memory.
 _MOST_BLOCKS = 1024
 
@@ -39,18 +38,20 @@ class PredictionKernel:
             f"weights_start = model * {tiles.weights.size}",
             f"passes = (records + {block.lanes - 1}) // {block.lanes}",
         )
-        tiles.begin(program.signals)
+        tiles.begin([*program.signals, *map(early, program.sequences)])
         tiles.barrier()
         with tiles.loop("for part in range(cuda.blockIdx.y, passes, cuda.gridDim.y):"):
             kernel.line(f"first = part * {block.lanes} + lane")
             tiles.clear(program.states)
-            with tiles.loop("for t in range(steps):"):
-                for signal, table in zip(program.sequences, tables, strict=True):
-                    sample = "min(first + {w}, records - 1) * steps + t"
-                    tiles.gather(signal, table, signal.rows, sample)
+            with tiles.steps(program.sequences, self._fetch):
                 tiles.stages(program.stages)
                 self._print_output()
                 tiles.copy(program.states, program.next_states)
+
+    def _fetch(self, targets: Sequence[Signal], step: str) -> None:
+        for target, signal in zip(targets, self.program.sequences, strict=True):
+            sample = f"min(first + {{w}}, records - 1) * steps + {step}"
+            self.tiles.gather(target, f"in_{signal.name}", signal.rows, sample)
 
     def _print_output(self) -> None:
         kernel, output = self.kernel, self.program.output
@@ -66,7 +67,7 @@ class PredictionKernel:
 def prediction_kernel(loop: Loop) -> PredictionKernel:
     with COMPILING:
         program = lower(loop)
-        return PredictionKernel(program, Block.fitting(_LANES, program.signals))
+        return PredictionKernel(program, Block.fitting(MOST_LANES, program.signals))
 
 
 class CudaPredictor:
@@ -76,7 +77,8 @@ class CudaPredictor:
         self._printed = prediction_kernel(loop)
         self._flat = FlatWeights(loop.shapes)
         self._size = checked_size(self._printed.program, sequences)
-        self._sequences = [upload(values) for values in sequences]
+        self._queue = queue = Queue(self._printed.kernel)
+        self._sequences = [queue.upload(f"in_{i}", values) for i, values in enumerate(sequences)]
 
     def __call__(self, models: Sequence[Weights]) -> np.ndarray:
         """Outputs from zero states, shaped (models, records, steps, rows)."""
@@ -84,11 +86,10 @@ class CudaPredictor:
         shape = len(models), records, steps, printed.program.output.rows
         if 0 in shape:
             return np.empty(shape, np.float32)
-        weights = upload(printed.tiles.weights.pad(np.array([self._flat.pack(w) for w in models])))
+        queue, flat = self._queue, np.array([self._flat.pack(w) for w in models])
+        weights = queue.upload("weights", printed.tiles.weights.pad(flat))
         blocks = min(-(-records // printed.block.lanes), -(-_MOST_BLOCKS // len(models)))
-        spill = reserve(len(models) * blocks * printed.tiles.pool.spilled)
-        out = reserve(int(np.prod(shape)))
-        printed.kernel.launch(
-            (len(models), blocks), weights, spill, *self._sequences, out, records, steps
-        )
-        return out.copy_to_host().reshape(shape)
+        spill = queue.reserve("spill", len(models) * blocks * printed.tiles.pool.spilled)
+        out = queue.reserve("out", int(np.prod(shape)))
+        queue.launch((len(models), blocks), weights, spill, *self._sequences, out, records, steps)
+        return queue.download(out).reshape(shape)

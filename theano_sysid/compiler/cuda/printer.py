@@ -40,6 +40,11 @@ def uniform(leaf: Expression) -> str:
     return f"scalar_{leaf.name}"
 
 
+def early(signal: Signal) -> Signal:
+    """The twin that holds a signal's value for the next step."""
+    return Signal(f"early_{signal.name}", signal.rows)
+
+
 class TilePrinter:
     """Places a program's weights and signals, and prints the code that works on them.
 
@@ -74,7 +79,7 @@ class TilePrinter:
         )
         if self.pool.shared:
             kernel.declare("shared", "shared", self.pool.shared)
-        for signal in signals:
+        for signal in dict.fromkeys(signals):
             if signal.rows and signal not in self.places:
                 turns = -(-tiles(signal.rows) // self.block.groups)
                 kernel.declare(f"own_{signal.name}", "local", turns * ROWS * WINDOWS)
@@ -101,6 +106,23 @@ class TilePrinter:
         with self.kernel.block(head):
             yield
             self._settle()
+
+    @contextmanager
+    def steps(
+        self, signals: Sequence[Signal], fetch: Callable[[Sequence[Signal], str], None]
+    ) -> Iterator[None]:
+        """The loop over `t`, in which `signals` come from main memory.
+
+        ``fetch(targets, step)`` prints their loads. Each is made a step early, into the signal's
+        twin, so that the wait passes during the work.
+        """
+        twins = list(map(early, signals))
+        fetch(twins, "0")
+        with self.loop("for t in range(steps):"):
+            self.copy(signals, twins)
+            with self.kernel.block("if t + 1 < steps:"):
+                fetch(twins, "(t + 1)")
+            yield
 
     def _settle(self) -> None:
         if self._read or self._written & self.places.keys():
@@ -238,7 +260,7 @@ class TilePrinter:
 def tile_of(rows: Iterable[Any], element: Callable[[Any, int], str]) -> str:
     """The expression for a tile, from those for its elements by row and window."""
     lines = (", ".join(element(row, w) for w in range(WINDOWS)) for row in rows)
-    return f"({''.join(f'({line}), ' for line in lines)})"
+    return f"({''.join(f'({line},), ' for line in lines)})"
 
 
 def traded_in(stages: Iterable[Stage]) -> set[Signal]:
