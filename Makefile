@@ -46,8 +46,8 @@ extras: $(RUN) ## Add the work beyond the paper to results/
 control: $(RUN) ## Learn the cart-pole and swing it up, into results/
 	$(STUDY) control $(FULL)
 
-inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5)
-	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)"
+inspect: $(BASE) ## Print what an HDF5 file holds (FILE=results/mdof_msd.h5 NAME=rnn/total_loss)
+	@$(STUDY) inspect "$(or $(FILE),results/linear_msd.h5)" $(if $(findstring command,$(origin NAME)),"$(NAME)")
 
 benchmark: $(BASE) $(PEERS)/.installed ## Time us and our peers on one core (ARGS="--only linear")
 	PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed $(ARGS)

@@ -36,6 +36,7 @@ setup(
     ],
     extras_require={
         "gpu": ["numba-cuda[cu13]>=0.30"],
+        "gpu-cuda12": ["numba-cuda[cu12]>=0.30"],
         "cluster": ["dask[distributed]>=2024.8"],
         "control": ["control>=0.10"],
         "dev": ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy"],

@@ -1,18 +1,22 @@
-"""The paper's five claims, as ratios of median losses with bootstrap intervals over seeds."""
+"""The paper's five claims, as ratios of losses on the same records, with their intervals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from .paper import LINEAR, PRETRAINED, RNN, SYSTEM_NAMES
 from .results import Scores
 
-HOLDS, FAILS, UNDECIDED = "holds", "fails", "undecided"
-RESAMPLES = 10_000
-# With fewer seeds, an interval is too narrow to mean anything.
+HOLDS, ON_THE_LINE, UNDECIDED, FAILS = VERDICTS = "holds", "on the line", "undecided", "fails"
+# With fewer repetitions, an interval means nothing.
 MIN_SEEDS = 3
+# A ratio is on its line if its interval holds the line, and stays within this factor of it.
+CLOSE = 1.1
+# An infinite loss counts as this many times the other.
+_HOPELESS = 1e6
 
 ScoresBySystem = Mapping[str, Mapping[str, Scores]]
 
@@ -28,7 +32,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """States that one method's median loss over another's lies above, or at most at, a line."""
+    """States that one method's loss over another's lies above, or at most at, a line."""
 
     system: str
     numerator: str
@@ -38,12 +42,13 @@ class Comparison:
     above: bool = True
 
     def judge(self, sheet: ScoresBySystem) -> Finding:
-        """Measure the ratio. An interval that straddles the line leaves it undecided."""
+        """Measure the ratio, and see on which side of the line its interval lies."""
         scores = sheet[self.system]
         top, bottom = (scores[m].loss(self.loss) for m in (self.numerator, self.denominator))
-        ratio, low, high = ratio_of_medians(top, bottom)
-        if max(len(top), len(bottom)) < MIN_SEEDS or low <= self.line <= high:
-            return Finding(ratio, low, high, UNDECIDED)
+        ratio, low, high = paired_ratio(top, bottom)
+        if low <= self.line <= high:
+            is_close = self.line / CLOSE < low and high < self.line * CLOSE
+            return Finding(ratio, low, high, ON_THE_LINE if is_close else UNDECIDED)
         return Finding(ratio, low, high, HOLDS if (low > self.line) == self.above else FAILS)
 
 
@@ -54,10 +59,19 @@ class Claim:
     text: str
     comparisons: tuple[Comparison, ...]
 
+    def weakest(self, sheet: ScoresBySystem) -> tuple[Comparison, Finding]:
+        """The comparison with the worst verdict; of several, the one that is least as claimed."""
+
+        def weakness(comparison: Comparison) -> tuple[int, float]:
+            finding = comparison.judge(sheet)
+            beyond = np.log(finding.ratio / comparison.line)
+            return VERDICTS.index(finding.verdict), -beyond if comparison.above else beyond
+
+        comparison = max(self.comparisons, key=weakness)
+        return comparison, comparison.judge(sheet)
+
     def verdict(self, sheet: ScoresBySystem) -> str:
-        """One failed comparison is enough to fail it."""
-        verdicts = {comparison.judge(sheet).verdict for comparison in self.comparisons}
-        return next(verdict for verdict in (FAILS, UNDECIDED, HOLDS) if verdict in verdicts)
+        return self.weakest(sheet)[1].verdict
 
 
 CLAIMS = (
@@ -87,14 +101,13 @@ CLAIMS = (
 )
 
 
-def ratio_of_medians(top: np.ndarray, bottom: np.ndarray) -> tuple[float, float, float]:
-    """Return the ratio and its 95% percentile bootstrap interval. Losses may be infinite."""
-    rng = np.random.default_rng(0)
-    tops, bottoms = (np.median(rng.choice(x, (RESAMPLES, len(x))), axis=1) for x in (top, bottom))
-    with np.errstate(invalid="ignore"):
-        ratio, ratios = np.median(top) / np.median(bottom), tops / bottoms
-    # Where both sides diverged the ratio could be anything, so it widens both ends.
-    unknown = np.isnan(ratios)
-    low = np.quantile(np.where(unknown, 0, ratios), 0.025, method="lower")
-    high = np.quantile(np.where(unknown, np.inf, ratios), 0.975, method="higher")
-    return float(ratio), float(low), float(high)
+def paired_ratio(top: np.ndarray, bottom: np.ndarray) -> tuple[float, float, float]:
+    """The geometric mean of the ratios, repetition by repetition, and Student's 95% interval."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        logs = np.log(top / bottom).clip(-np.log(_HOPELESS), np.log(_HOPELESS))
+    mean, count = np.nan_to_num(logs).mean(), len(logs)
+    # Where both sides diverged, the ratio could be anything.
+    if count < MIN_SEEDS or np.isnan(logs).any():
+        return float(np.exp(mean)), 0.0, np.inf
+    margin = stdtrit(count - 1, 0.975) * logs.std(ddof=1) / np.sqrt(count)
+    return float(np.exp(mean)), float(np.exp(mean - margin)), float(np.exp(mean + margin))

@@ -1,29 +1,31 @@
 """The command line of ``python -m theano_sysid.reproduce``."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
-import h5py
-
-from theano_sysid.data.files import check_readable, one_line
+from theano_sysid.data.files import one_line
 
 from .claims import CLAIMS
-from .publish import check_folder, load_study, publish
-from .settings import FEWER_SEEDS, QUICK, StudySettings
-from .tree import outline
+from .inspection import describe
+from .publish import check_folder, evidence, publish
+from .settings import BEYOND_THE_PAPER, FEWER_SEEDS, QUICK, StudySettings
 
 COMMANDS = {
     "study": "run the paper's study and write its report (the default)",
     "figures": "redraw tables, figures and report from the HDF5 results",
     "data": "only simulate the records",
     "sweep": "repeat the paper's methods at every combination given with --over",
+    "repeat": "run more repetitions on the arm, for the verdicts",
+    "regimes": "find where each claim holds: by training budget, rate, data and drive",
+    "recipe": "go from the paper's training towards the noise floor, a change at a time",
     "auto": "add the library's automatic choice of model to the tables",
-    "extras": "a sweep over the state size, then auto",
+    "extras": "repeat, regimes, recipe, a sweep over the state size, and auto",
     "control": "learn the cart-pole, and swing it up with MPC",
-    "inspect": "print what the HDF5 file FILE holds",
+    "inspect": "print what the HDF5 file FILE holds, or the values of its dataset NAME",
 }
 
 
@@ -33,9 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _check(options)
         if options.command == "inspect":
-            print(_inspect(options.file))
+            print(describe(options.file, options.name), flush=True)
         else:
             _write(options)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` has. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, OSError) as error:
         print(f"error: {one_line(error)}", file=sys.stderr)
         return 1
@@ -52,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _write(options: argparse.Namespace) -> None:
     check_folder(options.out)
-    seeds = FEWER_SEEDS if options.command in ("auto", "extras", "control") else ()
+    seeds = FEWER_SEEDS if options.command in (*BEYOND_THE_PAPER, "control") else ()
     settings = StudySettings().changed([*seeds, *(QUICK if options.quick else ()), *options.set])
     settings.grid(options.over)  # Refuses a bad sweep before any work is done.
     if options.command == "figures":
@@ -63,19 +68,10 @@ def _write(options: argparse.Namespace) -> None:
 
         compute(options, settings)
     if options.command in ("study", "figures"):
-        sheet = {results.system: results.methods for results in load_study(options.out)}
+        sheet = evidence(options.out).sheet
         for number, claim in enumerate(CLAIMS, 1):
             print(f"{number}. {claim.text}: {claim.verdict(sheet)}")
         print(f"The report is {options.out / 'README.md'}")
-
-
-def _inspect(path: Path) -> str:
-    check_readable(path, "; `make reproduce` writes the records and the results")
-    try:
-        with h5py.File(path) as file:
-            return "\n".join(outline(file))
-    except (OSError, KeyError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged or not HDF5 ({error}); run `make reproduce`") from None
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -108,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
         "command", nargs="?", default="study", choices=COMMANDS, metavar="COMMAND", help="see below"
     )
     add("file", nargs="?", type=Path, metavar="FILE", help="for inspect")
+    add("name", nargs="?", metavar="NAME", help="for inspect, such as rnn/total_loss")
     add("--out", type=Path, metavar="DIR", help="folder of the results")
     add("--data", type=Path, metavar="DIR", help="folder of the records (default: OUT/data)")
     add("--jobs", type=Path, metavar="DIR", help="folder of finished jobs (default: OUT/jobs)")

@@ -2,17 +2,19 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from theano_sysid.compiler.backends import require
 
 from .control.experiment import run_control
 from .control.publish import publish_control
+from .grids import run_recipe, run_regimes
 from .jobs import Runner
-from .paper import AUTO, SYSTEM_NAMES
+from .paper import ARM, AUTO, SYSTEM_NAMES
 from .publish import load_study, publish, publish_sweep
-from .settings import EXTRA_STATES, StudySettings
-from .study import Problem, run_automatic, run_study, run_sweep, write_problems
+from .settings import ARM_SEEDS, BEYOND_THE_PAPER, EXTRA_STATES, StudySettings
+from .study import Problem, run_automatic, run_repetitions, run_study, run_sweep, write_problems
 
 
 def compute(options: argparse.Namespace, settings: StudySettings) -> None:
@@ -24,7 +26,7 @@ def compute(options: argparse.Namespace, settings: StudySettings) -> None:
         (publish if _has_study(out) else publish_control)(out)
         print((out / "control.csv").read_text(encoding="utf-8"), end="")
         return
-    if command in ("auto", "extras"):
+    if command in BEYOND_THE_PAPER:
         load_study(out)  # They add to its report, so say now if it is missing.
     problems = write_problems(options.data or out / "data")
     if command == "data":
@@ -33,6 +35,14 @@ def compute(options: argparse.Namespace, settings: StudySettings) -> None:
     if command == "study":
         for results in run_study(problems, settings, runner):
             results.save(out / f"{results.system}.h5")
+    if command in ("repeat", "extras"):
+        (arm,) = (problem for problem in problems if problem.name == ARM)
+        many = replace(settings, seeds=settings.seeds + 1 if options.quick else ARM_SEEDS)
+        run_repetitions(arm, many, runner).save(out / "repetitions.h5")
+    if command in ("regimes", "extras"):
+        run_regimes(runner, options.quick).save(out / "regimes.h5")
+    if command in ("recipe", "extras"):
+        run_recipe(settings.rnn, settings.records, runner).save(out / "recipe.h5")
     if command in ("sweep", "extras"):
         states = ",".join(map(str, sorted({*EXTRA_STATES, settings.rnn.state})))
         _sweep(problems, settings, options.over or [f"state={states}"], runner, out)

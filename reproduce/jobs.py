@@ -3,7 +3,8 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from theano_sysid.compiler.backends import device_in_turn
@@ -24,6 +26,8 @@ from .tree import read_tree, write_tree
 
 KIND, VERSION = "theano_sysid.job", 1
 WORKER_WAIT_SECONDS = 30
+# About enough to fill a large card.
+_JOBS_ON_CARDS = 24
 
 
 @dataclass(frozen=True)
@@ -94,14 +98,7 @@ class Runner:
         done = {key: kept for key in unique if (kept := self._load(key))}
         reused, waiting = len(done), [job for key, job in unique.items() if key not in done]
         with self._pool() as workers, _progress(len(unique), reused) as bar:
-            # A job is the callable, not an argument: joblib would scatter an argument to one Dask
-            # worker, and it would be lost with that worker.
-            parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-            turns = accumulate((job.backend == "cuda" for job in waiting), initial=0)
-            calls = (
-                joblib.delayed(job.run)(turn) for job, turn in zip(waiting, turns, strict=False)
-            )
-            for key, outcomes in parallel(calls):
+            for key, outcomes in self._finishing(waiting):
                 self._save(key, outcomes)
                 done[key] = outcomes
                 bar.update()
@@ -115,6 +112,25 @@ class Runner:
             jobs=len(unique),
             reused_jobs=reused,
         )
+
+    def _finishing(self, jobs: list[Job]) -> Iterator[tuple[str, list[Outcome]]]:
+        """Run the jobs, and yield each as it ends.
+
+        Processes would take turns on a card, so jobs for this machine's cards run in threads.
+        """
+        turns = accumulate((job.backend == "cuda" for job in jobs), initial=0)
+        calls = list(zip(jobs, turns, strict=False))
+        on_cards = [call for call in calls if call[0].backend == "cuda" and not self.scheduler]
+        others = [call for call in calls if call[0].backend != "cuda" or self.scheduler]
+        with threadpool_limits(1 if on_cards else None), ExitStack() as stack:
+            threads = ThreadPoolExecutor(_JOBS_ON_CARDS)
+            stack.callback(threads.shutdown, cancel_futures=True)
+            futures = [threads.submit(job.run, turn) for job, turn in on_cards]
+            # A job is the callable, not an argument: joblib would scatter an argument to one Dask
+            # worker, and it would be lost with that worker.
+            parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
+            yield from parallel(joblib.delayed(job.run)(turn) for job, turn in others)
+            yield from (future.result() for future in as_completed(futures))
 
     @contextmanager
     def _pool(self) -> Iterator[int]:

@@ -1,13 +1,16 @@
 """What the paper reports, and the names that the study gives to its systems and methods."""
 
 LINEAR, RNN, PRETRAINED, CAUSAL = "n4sid_em", "rnn", "rnn_pretrained", "rnn_pretrained_causal"
-AUTO, RESIDUAL = "auto", "residual"
+AUTO, RESIDUAL, GRU, LSTM = "auto", "residual", "gru", "lstm"
+PLAIN_LINEAR, FLOOR = "n4sid_em_without_refit", "noise_floor"
 PAPER_METHODS = (LINEAR, RNN, PRETRAINED)
 METHOD_LABELS = {
     LINEAR: "N4SID–EM",
     RNN: "RNN without pretraining",
     PRETRAINED: "RNN with pretraining",
     CAUSAL: "RNN with causal pretraining",
+    GRU: "GRU",
+    LSTM: "LSTM",
     AUTO: "Automatic choice",
     RESIDUAL: "Residual network",
 }
@@ -33,6 +36,8 @@ PAPER_LOSSES = {
     },
 }
 SYSTEM_NAMES = tuple(PAPER_LOSSES)
+SHORT_NAMES = {"linear_msd": "linear", "nonlinear_msd": "nonlinear", "mdof_msd": "MDOF"}
+ARM = "mdof_msd"
 
 # Cells of the paper that set our noise levels and our cubic spring.
 CALIBRATED = {

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .control.publish import publish_control
+from .explanation import recipe_rows, regime_rows
 from .figures.diagrams import DIAGRAMS
+from .figures.regimes import regimes_figure
 from .figures.style import save_figure
 from .figures.sweep import sweep_figure
 from .figures.system import system_figure
 from .paper import AUTO, LOSSES, SYSTEM_NAMES
-from .report import MARKER, report
-from .results import Extra, Scores, SystemResults
+from .report import MARKER, Evidence, report
+from .results import Extra, Grid, Provenance, Sheet, SystemResults
 from .tables import LossTable, csv_text, summary, write_text
 
-EXTRAS = ("sweep", AUTO)
+EXTRAS, GRIDS = ("repetitions", "sweep", AUTO), ("regimes", "recipe")
 
 
 def check_folder(folder: Path) -> None:
@@ -31,14 +33,35 @@ def load_study(folder: Path) -> list[SystemResults]:
     return study
 
 
-def publish(folder: Path) -> None:
-    """Write Tables 1 to 3, Figures 1 to 12, what goes beyond the paper, and README.md."""
+def evidence(folder: Path) -> Evidence:
+    """The study, and whatever else in the folder belongs with it."""
     study = load_study(folder)
     found = {name: Extra.load(path) for name in EXTRAS if (path := folder / f"{name}.h5").exists()}
     extras = {n: e for n, e in found.items() if all(map(e.is_on_the_records_of, study))}
-    stale = [name for name in found if name not in extras]
+    more = extras.get("repetitions")
+    if more and _training(more.provenance) != _training(study[0].provenance):
+        del extras["repetitions"]
+    sheet: Sheet = {results.system: dict(results.methods) for results in study}
+    for name in extras.keys() - {"sweep"}:
+        for system, methods in extras[name].sheets["defaults"].items():
+            for method, scores in methods.items():
+                known = sheet[system].get(method, scores)
+                sheet[system][method] = max(scores, known, key=lambda each: len(each.seeds))
+    grids = {name: Grid.load(path) for name in GRIDS if (path := folder / f"{name}.h5").exists()}
+    return Evidence(study, sheet, extras, grids, [name for name in found if name not in extras])
 
-    tables = [_table(n, results, extras.get(AUTO)) for n, results in enumerate(study, 1)]
+
+def _training(provenance: Provenance) -> dict[str, object]:
+    return {name: value for name, value in provenance.settings.items() if name != "seeds"}
+
+
+def publish(folder: Path) -> None:
+    """Write Tables 1 to 3, Figures 1 to 12, what goes beyond the paper, and README.md."""
+    study, sheet, extras, grids, _ = found = evidence(folder)
+    tables = [
+        LossTable(each.system, each.title, sheet[each.system], each.noise_floor, n)
+        for n, each in enumerate(study, 1)
+    ]
     for n, table in enumerate(tables, 1):
         table.save(folder / f"table_{n}")
     diagrams = {}
@@ -48,7 +71,12 @@ def publish(folder: Path) -> None:
     figures = _system_figures(folder, study)
     if "sweep" in extras:
         publish_sweep(folder, extras["sweep"])
-    text = report(study, tables, figures, diagrams, extras, stale, publish_control(folder))
+    if "regimes" in grids:
+        save_figure(regimes_figure, folder / "regimes", grids["regimes"])
+        write_text(folder / "regimes.csv", csv_text(regime_rows(grids["regimes"])))
+    if "recipe" in grids:
+        write_text(folder / "recipe.csv", csv_text(recipe_rows(grids["recipe"])))
+    text = report(found, tables, figures, diagrams, publish_control(folder))
     write_text(folder / "README.md", text)
 
 
@@ -56,13 +84,6 @@ def publish_sweep(folder: Path, sweep: Extra) -> None:
     """Write a sweep's figure, and its losses as CSV."""
     save_figure(sweep_figure, folder / "sweep", sweep.sheets)
     write_text(folder / "sweep.csv", csv_text(_sweep_rows(sweep)))
-
-
-def _table(number: int, results: SystemResults, auto: Extra | None) -> LossTable:
-    methods: dict[str, Scores] = dict(results.methods)
-    for sheet in auto.sheets.values() if auto else ():
-        methods |= sheet[results.system]
-    return LossTable(results.system, results.title, methods, results.noise_floor, number)
 
 
 def _system_figures(folder: Path, study: Sequence[SystemResults]) -> list[str]:

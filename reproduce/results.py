@@ -10,24 +10,24 @@ import numpy as np
 from theano_sysid.data.files import open_hdf5, write_hdf5
 
 from .paper import METHOD_LABELS
-from .tree import read_tree, write_tree
+from .tree import Entry, read_tree, units_of, write_tree
 
-RESULTS_KIND, EXTRA_KIND, VERSION = "theano_sysid.results", "theano_sysid.scores", 1
+RESULTS_KIND, EXTRA_KIND, GRID_KIND = (f"theano_sysid.{k}" for k in ("results", "scores", "grid"))
+VERSION = 2
+LOSS_UNITS = "variance of the training output"
+_RUNS, _CURVE, _RECORD = ("repetition",), ("repetition", "check"), ("sample", "channel")
 GLOSSARY = {
-    "seeds": "the seed of each run; a deterministic method has one run",
-    "filtering_loss": "(seeds,) whitened mean squared error on test samples 51 to N/2",
-    "inference_loss": "(seeds,) the same on the second half, with no measurement fed back",
-    "total_loss": "(seeds,) the same on both parts together",
-    "diverged": "(seeds,) whether training left the finite numbers",
-    "updates": "(checks,) the update at which each point of the curves was taken",
-    "training_curve": "(seeds, checks) loss on the training windows",
-    "validation_curve": "(seeds, checks) total loss on the validation records",
-    "loss_by_sample": "(samples,) median seed's loss, averaged over the validation records",
-    "example_prediction": "(samples, outputs) median seed's prediction of example_y",
-    "example_u": "(samples, inputs) the first validation record, in physical units",
-    "example_y": "(samples, outputs) its measured outputs",
-    "noise_floor": "(filtering, inference, total) test loss of the noise-free output",
-    "whitening": "(mean, scale) of each input, then each output; the weights act on whitened data",
+    "seeds": Entry(_RUNS, "1", "the number of each repetition, which is the seed of its network"),
+    "filtering_loss": Entry(_RUNS, LOSS_UNITS, "mean squared error on test samples 51 to N/2"),
+    "inference_loss": Entry(_RUNS, LOSS_UNITS, "the same on the second half, in a free run"),
+    "total_loss": Entry(_RUNS, LOSS_UNITS, "the same on both parts together"),
+    "diverged": Entry(_RUNS, "1", "whether training left the finite numbers"),
+    "updates": Entry(("check",), "updates", "when each point of the curves was taken"),
+    "training_curve": Entry(_CURVE, LOSS_UNITS, "loss on the training windows"),
+    "validation_curve": Entry(_CURVE, LOSS_UNITS, "total loss on the validation records"),
+    "loss_by_sample": Entry(("sample",), LOSS_UNITS, "the shown seed's, over validation records"),
+    "noise_floor": Entry(("loss",), LOSS_UNITS, "filtering, inference and total loss of the noise"),
+    "weights": Entry(("row", "column"), "1", "of the shown seed, for whitened data"),
 }
 
 
@@ -57,7 +57,7 @@ _AS_JSON = ("settings", "versions")
 
 @dataclass(frozen=True)
 class Scores:
-    """One method's test losses on one system, an entry for each seed."""
+    """One method's test losses on one system, an entry for each repetition."""
 
     seeds: np.ndarray
     filtering_loss: np.ndarray
@@ -73,9 +73,9 @@ class Scores:
 
 @dataclass(frozen=True)
 class MethodResults(Scores):
-    """The scores, what the figures draw, and the weights of the median seed."""
+    """The scores; and of one run, what the figures draw and the weights."""
 
-    median_seed: int
+    shown_seed: int
     loss_by_sample: np.ndarray
     example_prediction: np.ndarray
     weights: dict[str, np.ndarray]
@@ -105,15 +105,27 @@ class SystemResults:
         tree = asdict(self)
         del tree["provenance"]
         methods = tree.pop("methods")
+        u, y = units_of(self.inputs), units_of(self.outputs)
+        glossary = GLOSSARY | {
+            "example_u": Entry(_RECORD, u, "the input of the first validation record"),
+            "example_y": Entry(_RECORD, y, "its measured output"),
+            "example_prediction": Entry(_RECORD, y, "the shown seed's prediction of example_y"),
+            "whitening": Entry(("statistic", "channel"), f"{u}, {y}", "the means, then the scales"),
+        }
         with write_hdf5(path, RESULTS_KIND, VERSION) as file:
-            write_tree(file, tree | methods | self.provenance.to_tree(), GLOSSARY)
+            write_tree(file, tree | methods | self.provenance.to_tree(), glossary)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read what `save` wrote."""
         with open_hdf5(path, RESULTS_KIND, VERSION, "run `make reproduce` to write it") as file:
             tree = read_tree(file)
-            tree["methods"] = {m: MethodResults(**tree[m]) for m in METHOD_LABELS if m in tree}
+            methods = {name: tree[name] for name in METHOD_LABELS if name in tree}
+            if tree["format_version"] == 1:
+                # All seeds shared their records, so the median one could be shown.
+                for method in methods.values():
+                    method["shown_seed"] = method.pop("median_seed")
+            tree["methods"] = {name: MethodResults(**each) for name, each in methods.items()}
             return cls(**_pick(cls, tree | {"provenance": Provenance.from_tree(tree)}))
 
 
@@ -130,8 +142,8 @@ class Extra:
     provenance: Provenance
 
     def is_on_the_records_of(self, results: SystemResults) -> bool:
-        """Whether both were scored on the same test records, to rounding."""
-        ours = self.test_mean_square.get(results.system, np.nan)
+        """False if both scored this system, and on other test records, beyond rounding."""
+        ours = self.test_mean_square.get(results.system, results.test_mean_square)
         return bool(np.isclose(ours, results.test_mean_square, rtol=1e-7, atol=0))
 
     def save(self, path: Path) -> None:
@@ -160,6 +172,41 @@ class Extra:
                 for label, sheet in tree["points"].items()
             }
             return cls(sheets, tree["test_mean_square"], Provenance.from_tree(tree))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Losses by point, system, method, repetition and kind; `labels` names the first three."""
+
+    labels: dict[str, list[str]]
+    losses: np.ndarray
+    provenance: Provenance
+
+    def sheet(self, point: str) -> Sheet:
+        by_system = self.losses[self.labels["point"].index(point)]
+        return {
+            system: dict(zip(self.labels["method"], map(_bare_scores, by_method), strict=True))
+            for system, by_method in zip(self.labels["system"], by_system, strict=True)
+        }
+
+    def save(self, path: Path) -> None:
+        dimensions = (*self.labels, "repetition", "loss")
+        entry = Entry(dimensions, LOSS_UNITS, "filtering, inference and total test loss")
+        tree = {"labels": self.labels, "losses": self.losses} | self.provenance.to_tree()
+        with write_hdf5(path, GRID_KIND, VERSION) as file:
+            write_tree(file, tree, {"losses": entry})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with open_hdf5(path, GRID_KIND, VERSION, "delete it, then run `make extras`") as file:
+            tree = read_tree(file)
+            return cls(tree["labels"], tree["losses"], Provenance.from_tree(tree))
+
+
+def _bare_scores(losses: np.ndarray) -> Scores:
+    filtering, inference, total = losses.T
+    runs = len(losses)
+    return Scores(np.arange(runs), filtering, inference, total, np.isinf(total), [""] * runs)
 
 
 def _pick(record: type, tree: dict[str, Any]) -> dict[str, Any]:

@@ -27,9 +27,9 @@ MAX_SWEEP_POINTS = 200
 
 @dataclass(frozen=True)
 class StudySettings:
-    """How many seeds to train, on at most how many training records, and how."""
+    """How many repetitions to run, on at most how many training records each, and how."""
 
-    seeds: int = 10
+    seeds: int = 6
     records: int = 40
     rnn: RnnSettings = field(default_factory=RnnSettings)
 
@@ -68,9 +68,14 @@ QUICK = (
     "validate_every=100",
     "pretrain_updates=300",
 )
-# The work beyond the paper.
+# The commands that add to a finished study.
+BEYOND_THE_PAPER = ("repeat", "regimes", "recipe", "auto", "extras")
 FEWER_SEEDS = ("seeds=3",)
 EXTRA_STATES = (8, 16, 48)
+# The rows that are not the paper's run on the first few repetitions.
+EXTRA_ROW_SEEDS = 3
+# Enough to find a difference of 10% on the arm; docs/choices.md has the calculation.
+ARM_SEEDS = 48
 
 
 def _parse(assignment: str) -> tuple[str, Any]:

@@ -3,42 +3,60 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from theano_sysid.families.rnn.settings import Run
+from theano_sysid.families.rnn.settings import RnnSettings, Run
 
 from .fingerprint import STUDY_LAYERS
 from .jobs import Job, Runner
-from .methods import RNN_METHODS, Outcome, Whitened, run_auto, run_linear, run_rnns
-from .paper import SYSTEM_NAMES
+from .methods import Outcome, Variant, Whitened, run_auto, run_floor, run_linear, run_rnns
+from .paper import FLOOR, GRU, LSTM, SYSTEM_NAMES
 from .results import Extra, MethodResults, Provenance, Scores, Sheet, SystemResults
-from .settings import StudySettings
-from .systems import SYSTEMS, Records, Split, load_records, save_records
+from .settings import EXTRA_ROW_SEEDS, StudySettings
+from .systems import SYSTEMS, Experiment, Records, Split, load_records, save_records
+
+PAPER_FORMS = ("none", "literal")
+_PAPERS_OWN = Variant()
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A system's records, with the names that tables and figures give to it and its channels."""
+    """A system's records, with the names that tables and figures give to it and its channels.
+
+    `records` are the first repetition's. With an `experiment`, each further one has its own.
+    """
 
     name: str
     title: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     records: Records
+    experiment: Experiment | None = None
 
-    def limited_to(self, count: int) -> Self:
-        """Keep only the first `count` training records."""
-        train = Split(*(array[:count] for array in self.records.train))
-        return replace(self, records=self.records._replace(train=train))
+    def repetition(self, seed: int, most: int) -> Records:
+        """Its records, with at most so many for training."""
+        own = seed and self.experiment
+        return limited(repeated(own, seed) if own else self.records, most)
 
     @property
     def test_mean_square(self) -> float:
         """Tells results from different records apart, yet is blind to rounding."""
         return float(np.mean(self.records.test.y**2))
+
+
+@cache
+def repeated(experiment: Experiment, seed: int) -> Records:
+    """The records of one repetition. No two systems or repetitions share a seed."""
+    return replace(experiment, seed=experiment.seed + 1000 * seed).run()
+
+
+def limited(records: Records, most: int) -> Records:
+    return records._replace(train=Split(*(array[:most] for array in records.train)))
 
 
 def write_problems(folder: Path) -> list[Problem]:
@@ -49,21 +67,19 @@ def write_problems(folder: Path) -> list[Problem]:
         experiment, path = SYSTEMS[name], folder / f"{name}.h5"
         save_records(path, experiment.run(), experiment.describe())
         plant = experiment.plant
-        problems.append(
-            Problem(name, experiment.title, plant.inputs, plant.outputs, load_records(path))
-        )
+        names = name, experiment.title, plant.inputs, plant.outputs
+        problems.append(Problem(*names, load_records(path), experiment))
     return problems
 
 
 def run_study(
     problems: Sequence[Problem], settings: StudySettings, runner: Runner
 ) -> list[SystemResults]:
-    """Fit every method of the paper, and causal pretraining, to every system."""
-    problems = [problem.limited_to(settings.records) for problem in problems]
-    plans = [_plan(p.records, settings, RNN_METHODS, runner.backend) for p in problems]
-    done, provenance = runner.run(_interleaved(plans), settings.flat())
+    """Fit every method of the paper to every repetition, and the extra rows to the first few."""
+    plans = [_plan(problem, settings, runner.backend, extra_rows=True) for problem in problems]
+    done, provenance = runner.run(interleaved(plans), settings.flat())
     return [
-        _system_results(problem, _gather(plan, done), provenance)
+        _system_results(problem, settings, gather(plan, done), provenance)
         for problem, plan in zip(problems, plans, strict=True)
     ]
 
@@ -73,13 +89,17 @@ def run_sweep(
 ) -> Extra:
     """Fit the paper's three methods at every combination of the `axes`, such as ``state=8,16``."""
     plans = {
-        (label, problem.name): _plan(
-            problem.limited_to(point.records).records, point, ("none", "literal"), runner.backend
-        )
+        (label, problem.name): _plan(problem, point, runner.backend)
         for label, point in base.grid(axes).items()
         for problem in problems
     }
     return _run_extra(problems, plans, base.flat() | dict(a.split("=") for a in axes), runner)
+
+
+def run_repetitions(problem: Problem, settings: StudySettings, runner: Runner) -> Extra:
+    """The paper's three methods on one system, for more repetitions than the study has time for."""
+    plans = {("defaults", problem.name): _plan(problem, settings, runner.backend)}
+    return _run_extra([problem], plans, settings.flat(), runner)
 
 
 def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: Runner) -> Extra:
@@ -87,7 +107,7 @@ def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: 
     layers = (*STUDY_LAYERS, "model", "identify")
     plans = {
         ("defaults", problem.name): [
-            Job(run_auto, problem.limited_to(settings.records).records, (seed,), layers=layers)
+            Job(run_auto, problem.repetition(seed, settings.records), (seed,), layers=layers)
             for seed in range(settings.seeds)
         ]
         for problem in problems
@@ -97,17 +117,34 @@ def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: 
     return _run_extra(problems, plans, used, replace(runner, backend="cpu", workers=1))
 
 
-def _plan(
-    records: Records, settings: StudySettings, pretrainings: Iterable[Any], backend: str
-) -> list[Job]:
-    runs = [Run(seed, kind) for seed in range(settings.seeds) for kind in pretrainings]
-    # A GPU trains all runs side by side; on a CPU each is a job of its own.
+def network_jobs(
+    records: Records, settings: RnnSettings, seed: int, forms: Iterable[Any], backend: str,
+    variant: Variant = _PAPERS_OWN,
+) -> list[Job]:  # fmt: skip
+    """A network for each form of pretraining. A GPU trains them side by side, in one job."""
+    runs = [Run(seed, form) for form in forms]
     groups = [runs] if backend == "cuda" else [[run] for run in runs]
-    rnns = [Job(run_rnns, records, (settings.rnn, group, backend), backend) for group in groups]
-    return [Job(run_linear, records), *rnns]
+    return [Job(run_rnns, records, (settings, each, backend, variant), backend) for each in groups]
 
 
-def _interleaved(plans: Iterable[list[Job]]) -> list[Job]:
+def _plan(
+    problem: Problem, settings: StudySettings, backend: str, extra_rows: bool = False
+) -> list[Job]:
+    jobs = []
+    for seed in range(settings.seeds):
+        records = problem.repetition(seed, settings.records)
+        if problem.experiment or not seed:
+            jobs += [Job(run_linear, records, (seed,))]
+            jobs += [Job(run_floor, records, (seed,))] * extra_rows
+        jobs += network_jobs(records, settings.rnn, seed, PAPER_FORMS, backend)
+        if extra_rows and seed < EXTRA_ROW_SEEDS:
+            jobs += network_jobs(records, settings.rnn, seed, ["causal"], backend)
+            for cell in GRU, LSTM:
+                jobs += network_jobs(records, settings.rnn, seed, ["none"], backend, Variant(cell))
+    return jobs
+
+
+def interleaved(plans: Iterable[list[Job]]) -> list[Job]:
     """Take from each plan in turn, so that the first jobs foretell how long the rest take."""
     return [job for turn in zip_longest(*plans) for job in turn if job]
 
@@ -118,15 +155,15 @@ def _run_extra(
     settings: dict[str, Any],
     runner: Runner,
 ) -> Extra:
-    done, provenance = runner.run(_interleaved(plans.values()), settings)
+    done, provenance = runner.run(interleaved(plans.values()), settings)
     sheets: dict[str, Sheet] = {}
     for (label, system), plan in plans.items():
-        scores = {method: _scores(runs) for method, runs in _gather(plan, done).items()}
+        scores = {method: _scores(runs) for method, runs in gather(plan, done).items()}
         sheets.setdefault(label, {})[system] = scores
     return Extra(sheets, {p.name: p.test_mean_square for p in problems}, provenance)
 
 
-def _gather(plan: list[Job], done: Mapping[str, list[Outcome]]) -> dict[str, list[Outcome]]:
+def gather(plan: list[Job], done: Mapping[str, list[Outcome]]) -> dict[str, list[Outcome]]:
     """Sort a plan's outcomes by method, in the order of the plan and not of their finishing."""
     by_method = defaultdict(list)
     for job in plan:
@@ -148,28 +185,30 @@ def _scores(runs: list[Outcome]) -> Scores:
 
 
 def method_results(runs: list[Outcome]) -> MethodResults:
-    """One method's scores over its seeds, and the details of the median one."""
-    scores = _scores(runs)
-    # Of two middle seeds, the worse.
-    median = runs[np.argsort(scores.total_loss, kind="stable")[len(runs) // 2]]
+    """One method's scores, and the details of its first run, whose records the figures show."""
+    first = runs[0]
     return MethodResults(
-        **vars(scores),
-        median_seed=median.seed,
-        loss_by_sample=median.loss_by_sample,
-        example_prediction=median.example_prediction,
-        weights=median.weights,
+        **vars(_scores(runs)),
+        shown_seed=first.seed,
+        loss_by_sample=first.loss_by_sample,
+        example_prediction=first.example_prediction,
+        weights=first.weights,
         curves={
             name: curve if name == "updates" else np.stack([run.curves[name] for run in runs])
-            for name, curve in median.curves.items()
+            for name, curve in first.curves.items()
         },
     )
 
 
 def _system_results(
-    problem: Problem, by_method: dict[str, list[Outcome]], provenance: Provenance
-) -> SystemResults:
-    data, validation = Whitened(problem.records), problem.records.validation
-    w = data.whitening
+    problem: Problem, settings: StudySettings, by_method: dict[str, list[Outcome]],
+    provenance: Provenance,
+) -> SystemResults:  # fmt: skip
+    w, validation = (
+        Whitened(problem.repetition(0, settings.records)).whitening,
+        problem.records.validation,
+    )
+    floors = [run.losses for run in by_method.pop(FLOOR)]
     return SystemResults(
         system=problem.name,
         title=problem.title,
@@ -177,7 +216,7 @@ def _system_results(
         outputs=list(problem.outputs),
         dt=problem.records.dt,
         test_mean_square=problem.test_mean_square,
-        noise_floor=data.losses(data.test.y_clean),
+        noise_floor=np.median(floors, axis=0),
         whitening=np.block([[w.u_mean, w.y_mean], [w.u_scale, w.y_scale]]),
         example_u=validation.u[0].astype(np.float32),
         example_y=validation.y[0].astype(np.float32),

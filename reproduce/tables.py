@@ -19,7 +19,7 @@ _TO_LATEX = str.maketrans({"–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagge
 
 @dataclass(frozen=True)
 class LossTable:
-    """Each method's median and range over seeds, beside the paper's figure if it has one."""
+    """Each method's median and range over its runs, beside the paper's figure if it has one."""
 
     system: str
     title: str
@@ -106,10 +106,14 @@ class LossTable:
         return [label, *(paired if self._in_paper else ours), diverged]
 
     def _notes(self) -> str:
-        notes = ["Mean squared error on whitened test records: median (least–greatest) over seeds."]
+        notes = ["Mean squared error on whitened test records: median (least–greatest) over runs."]
         if LINEAR in self.methods:
-            model = self.methods[LINEAR].models[0]
-            notes.append(f"N4SID–EM ({model}) is deterministic, so it has one run and no spread.")
+            model, *others = self.methods[LINEAR].models
+            notes.append(
+                f"Each repetition has its own records; on the first, N4SID–EM has {model}."
+                if others
+                else f"All runs share their records, so N4SID–EM ({model}) has one."
+            )
         if self._in_paper:
             notes.append("† Our data was calibrated on this figure, so agreement is no evidence.")
             notes.append("‡ Beyond the paper.")

@@ -13,7 +13,7 @@ from theano_sysid.optimise.scores import UNSCORED, mean_square
 
 from ..jobs import Runner
 from ..methods import Whitened, model_outcome
-from ..paper import LINEAR, RESIDUAL, RNN
+from ..paper import GRU, LINEAR, LSTM, RESIDUAL, RNN
 from ..settings import StudySettings
 from ..study import Problem, method_results, run_study
 from ..systems import Records, save_records
@@ -26,7 +26,10 @@ TRIALS = 50
 MODEL_FILE = "cart_pole_model.h5"
 # The method and order that `fit` is given. With six states, the rates of sine and cosine can each
 # have one, and then constant gains are enough to observe the spin at any angle.
-_FITS = {LINEAR: ("n4sid-em", None), RNN: ("rnn", None), RESIDUAL: ("residual", 6)}
+_FITS = {
+    LINEAR: ("n4sid-em", None), RNN: ("rnn", None), GRU: ("gru", 10), LSTM: ("lstm", 9),
+    RESIDUAL: ("residual", 6),
+}  # fmt: skip
 _FIT_HORIZON = 25
 _HORIZONS = np.array([1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50])
 

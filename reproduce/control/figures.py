@@ -5,10 +5,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..figures.style import INK, METHOD_LINES, PAGE_WIDTH, plain_log_ticks
-from ..paper import LINEAR, RESIDUAL, RNN
+from ..paper import GRU, LINEAR, LSTM, RESIDUAL, RNN
 from .results import BALANCED_SAMPLES, SAMPLES, UPRIGHT, Controlled, ControlResults
 
-LABELS = {LINEAR: "Linear model", RNN: "The paper's RNN", RESIDUAL: "Residual network"}
+LABELS = {
+    LINEAR: "Linear model",
+    RNN: "The paper's RNN",
+    GRU: "GRU",
+    LSTM: "LSTM",
+    RESIDUAL: "Residual network",
+}
 
 
 def horizon_figure(results: ControlResults) -> Figure:
@@ -26,7 +32,7 @@ def horizon_figure(results: ControlResults) -> Figure:
         xlim=(0, None),
     )
     plain_log_ticks(axes.yaxis)
-    figure.legend(loc="outside lower center", ncols=4)
+    figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
@@ -35,7 +41,7 @@ def swing_up_figure(results: ControlResults) -> Figure:
     grid = figure.subplots(3, len(results.methods), sharex=True, sharey="row", squeeze=False)
     for column, (method, found) in zip(grid.T, results.methods.items(), strict=True):
         _trials(list(column), found, results, METHOD_LINES[method]["color"])
-        column[0].set_title(f"{LABELS[method]}: {found.succeeded.sum()} of {len(found.succeeded)}")
+        column[0].set_title(f"{LABELS[method]}\n{found.succeeded.sum()} of {len(found.succeeded)}")
     labels = "Angle from upright (rad)", "Position (m)", "Force (N)"
     for axes, label in zip(grid[:, 0], labels, strict=True):
         axes.set_ylabel(label)

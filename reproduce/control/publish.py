@@ -35,7 +35,7 @@ def publish_control(folder: Path) -> list[str]:
 def _identification(table: LossTable) -> list[str]:
     by_horizon = (
         "An unstable plant leaves any long free run behind, so this is the fairer measure: the "
-        "three models that control the pole below, each forecasting from all measurements so far."
+        "models that control the pole below, each forecasting from all measurements so far."
     )
     return [
         f"## {table.heading}",

@@ -8,19 +8,21 @@ import numpy as np
 
 from theano_sysid.data.files import open_hdf5, write_hdf5
 
-from ..tree import read_tree, write_tree
+from ..results import LOSS_UNITS
+from ..tree import Entry, read_tree, write_tree
 
 KIND, VERSION = "theano_sysid.control", 1
 SYSTEM, FILE = "cart_pole", "control.h5"
 # Success is within UPRIGHT radians for the last BALANCED_SAMPLES of SAMPLES, on the track.
 SAMPLES, BALANCED_SAMPLES, UPRIGHT = 500, 100, 0.2
+_TRIALS = ("trial", "sample")
 _GLOSSARY = {
-    "horizons": "(horizons,) how many samples ahead the forecasts look",
-    "forecast_loss": "(horizons,) whitened mean squared error on the test records",
-    "succeeded": "(trials,) whether the pole ended upright with the cart on its track",
-    "position": "(trials, samples) the cart's true position in m; NaN after it left the track",
-    "angle": "(trials, samples) the pole's true angle from upright in rad",
-    "force": "(trials, samples) the controller's input in N",
+    "horizons": Entry(("horizon",), "samples", "how far ahead the forecasts look"),
+    "forecast_loss": Entry(("horizon",), LOSS_UNITS, "mean squared error on the test records"),
+    "succeeded": Entry(("trial",), "1", "whether the pole ended upright, the cart on its track"),
+    "position": Entry(_TRIALS, "m", "the cart's true position; NaN after it left the track"),
+    "angle": Entry(_TRIALS, "rad", "the pole's true angle from upright"),
+    "force": Entry(_TRIALS, "N", "the controller's input"),
 }
 
 

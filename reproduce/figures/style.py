@@ -13,7 +13,7 @@ from PIL import Image
 
 from theano_sysid.data.files import atomic_path
 
-from ..paper import AUTO, CAUSAL, LINEAR, PRETRAINED, RESIDUAL, RNN
+from ..paper import AUTO, CAUSAL, GRU, LINEAR, LSTM, PRETRAINED, RESIDUAL, RNN
 
 PAGE_WIDTH = 6.8  # inches
 INK, GREY = "#222222", "#999999"
@@ -24,6 +24,8 @@ METHOD_LINES: dict[str, dict[str, Any]] = {
     RNN: {"color": ORANGE, "linestyle": (0, (4, 1.2))},
     PRETRAINED: {"color": GREEN, "linestyle": (0, (5, 1, 1, 1))},
     CAUSAL: {"color": PURPLE, "linestyle": (0, (1.2, 0.9))},
+    GRU: {"color": "#56B4E9", "linestyle": (0, (2, 1))},
+    LSTM: {"color": PURPLE, "linestyle": (0, (5, 1, 1, 1))},
     AUTO: {"color": INK, "linestyle": (0, (2, 1))},
     RESIDUAL: {"color": "#E69F00", "linestyle": "-"},
 }

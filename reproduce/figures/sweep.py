@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..claims import CLAIMS, Claim, Comparison
-from ..paper import LINEAR, METHOD_LABELS
+from ..paper import LINEAR, METHOD_LABELS, SHORT_NAMES
 from ..results import Sheet
 from .style import BLUE, GREEN, ORANGE, PAGE_WIDTH, plain_log_ticks
 
@@ -18,7 +18,6 @@ _TITLES = (
     "4. Pretraining never hurts",
     "5. MDOF: pretraining is far better",
 )
-_SYSTEMS = {"linear_msd": "linear", "nonlinear_msd": "nonlinear", "mdof_msd": "MDOF"}
 _MARKS = ((ORANGE, "o"), (GREEN, "s"), (BLUE, "^"))
 
 
@@ -85,4 +84,4 @@ def _label(comparison: Comparison, claim: Claim) -> str:
         return comparison.loss
     if comparison.denominator == LINEAR:
         return METHOD_LABELS[comparison.numerator].removeprefix("RNN ")
-    return _SYSTEMS[comparison.system]
+    return SHORT_NAMES[comparison.system]

@@ -1,6 +1,7 @@
 """Figures 10 to 12: one system's predictions, loss along the record, and training curves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..paper import CAUSAL, METHOD_LABELS
+from ..paper import CAUSAL, GRU, LSTM, METHOD_LABELS
 from ..results import SystemResults
 from .style import GREY, INK, METHOD_LINES, PAGE_WIDTH, plain_log_ticks
 
@@ -19,6 +20,8 @@ _BLOCKS = 50
 
 def system_figure(results: SystemResults) -> Figure:
     """Draw a system with any number of inputs and outputs."""
+    drawn = {name: method for name, method in results.methods.items() if name not in (GRU, LSTM)}
+    results = replace(results, methods=drawn)
     inputs, outputs = len(results.inputs), len(results.outputs)
     heights = [0.55] * inputs + [1.0] * (outputs + 1) + [1.0, 1.05]
     figure = Figure(figsize=(PAGE_WIDTH, 1.5 * sum(heights) + 1.2), layout="constrained")

@@ -49,6 +49,8 @@ class Experiment:
         The share of each measured output's variance that is noise.
     seed
         Fixes the inputs and the noise.
+    drive
+        A factor on the input.
     """
 
     title: str
@@ -59,6 +61,7 @@ class Experiment:
     counts: tuple[int, int, int]
     noise_share: float
     seed: int
+    drive: float = 1.0
 
     def run(self) -> Records:
         """Simulate every record."""
@@ -84,7 +87,7 @@ class Experiment:
 
     def _input(self, rng: np.random.Generator) -> np.ndarray:
         signals = [signal(rng, LEAD_IN + self.samples, self.dt) for signal in self.excitation]
-        return np.sum(signals, axis=0)[:, None]
+        return self.drive * np.sum(signals, axis=0)[:, None]
 
 
 def noisy_records(

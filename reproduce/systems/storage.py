@@ -5,10 +5,12 @@ from typing import Any
 
 from theano_sysid.data.files import PathLike, open_hdf5, write_hdf5
 
+from ..tree import Entry, units_of, write_array
 from .experiment import Records, Split
 
 KIND, VERSION = "theano_sysid.records", 1
 _SPLITS = ("train", "validation", "test")
+_MEANINGS = {"u": "the input", "y": "the measured output", "y_clean": "the output without noise"}
 
 
 def save_records(path: PathLike, records: Records, attributes: Mapping[str, Any]) -> None:
@@ -17,8 +19,9 @@ def save_records(path: PathLike, records: Records, attributes: Mapping[str, Any]
         file.attrs.update({**attributes, "dt": records.dt})
         for split in _SPLITS:
             for name, values in getattr(records, split)._asdict().items():
-                dataset = file.create_dataset(f"{split}/{name}", data=values, fletcher32=True)
-                dataset.attrs["axes"] = "records, samples, channels"
+                channels = attributes.get("inputs" if name == "u" else "outputs", ())
+                entry = Entry(("record", "sample", "channel"), units_of(channels), _MEANINGS[name])
+                write_array(file, f"{split}/{name}", values, entry)
 
 
 def load_records(path: PathLike) -> Records:

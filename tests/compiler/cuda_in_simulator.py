@@ -16,6 +16,7 @@ from theano_sysid.data.dataset import Dataset
 from theano_sysid.families.rnn.settings import RnnSettings, Run
 from theano_sysid.families.rnn.training import train_rnns
 from theano_sysid.graphs import pretraining
+from theano_sysid.graphs.gated import Lstm
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
@@ -156,6 +157,11 @@ def test_windows_train_as_in_aesara(shared_floats):
 
 def test_training_a_model_with_no_input_fixed_weights_and_a_counter():
     loop = window_loop(Residual(0, 2, 5, 3, 2), "float32")
+    assert_close(train("cuda", loop), train("aesara", loop))
+
+
+def test_an_lstm_trains_as_in_aesara():
+    loop = window_loop(Lstm(1, 1, 3), "float32")
     assert_close(train("cuda", loop), train("aesara", loop))
 
 

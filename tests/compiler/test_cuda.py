@@ -21,7 +21,7 @@ from theano_sysid.graphs.updates import RMSPROP
 if find_spec("numba_cuda") is None:
     pytest.skip("numba-cuda is not installed", allow_module_level=True)
 
-from theano_sysid.compiler.cuda import intrinsics
+from theano_sysid.compiler.cuda import cards, intrinsics
 from theano_sysid.compiler.cuda.bptt import training_kernel
 from theano_sysid.compiler.cuda.kernel import FLOATS, Kernel
 from theano_sysid.compiler.cuda.predictor import prediction_kernel
@@ -125,3 +125,14 @@ def test_no_extra_is_an_error(monkeypatch):
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
     with pytest.raises(ValueError, match=r"theano-sysid\[gpu\]"):
         backends.require("cuda")
+
+
+def test_an_old_driver_or_card_is_refused_by_name():
+    cards.check_driver((13, 0), (13, 5))
+    cards.check_card("T4", (7, 5), (7, 5), (13, 0))
+    with pytest.raises(ValueError, match=r"driver is for CUDA 12\.4.*gpu-cuda12"):
+        cards.check_driver((12, 4), (13, 0))
+    with pytest.raises(ValueError, match=r"CUDA 11\.8.*update it$"):
+        cards.check_driver((11, 8), (12, 9))
+    with pytest.raises(ValueError, match=r"V100 has compute capability 7\.0.*gpu-cuda12"):
+        cards.check_card("V100", (7, 0), (7, 5), (13, 0))

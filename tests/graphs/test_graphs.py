@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from theano_sysid.compiler.reference import AesaraRunner, AesaraTrainer, forward_function
 from theano_sysid.graphs import pretraining
+from theano_sysid.graphs.gated import Gru, Lstm
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.residual import RESTART, Residual
 from theano_sysid.graphs.rnn import Rnn
@@ -35,6 +37,31 @@ def test_rnn_follows_equations_1_and_2():
     found = AesaraRunner(prediction_loop(RNN, "float64"), w).run(u[None], y[None])
     np.testing.assert_allclose(found.output[0], expected, rtol=1e-12)
     np.testing.assert_allclose(found.final_states[0], s, rtol=1e-12)
+
+
+@pytest.mark.parametrize("cell", [Gru, Lstm])
+def test_gated_cells_follow_their_equations(cell):
+    rng = np.random.default_rng(0)
+    model = cell(2, 3, 4)
+    w, (u, y) = draw(model.shapes, rng), record(rng)
+    s, c, expected = np.zeros(4), np.zeros(4), []
+
+    def drive(gate, *signals):
+        matrix = np.hstack([w[f"W_{name}_{gate}"] for name in "suy"])
+        return matrix @ np.concatenate(signals) + w[f"b_s_{gate}"]
+
+    for u_t, y_t in zip(u, y, strict=True):
+        expected.append(w["C"] @ np.tanh(w["W_h"] @ s + w["b_h"]) + w["d"])
+        x = u_t, np.where(np.isnan(y_t), expected[-1], y_t)
+        if cell is Gru:
+            r, z = (expit(drive(gate, s, *x)) for gate in "rz")
+            s = z * s + (1 - z) * np.tanh(drive("n", r * s, *x))
+        else:
+            i, f, o, n = (drive(gate, s, *x) for gate in "ifon")
+            c = expit(f + 1) * c + expit(i) * np.tanh(n)
+            s = expit(o) * np.tanh(c)
+    found = AesaraRunner(prediction_loop(model, "float64"), w).run(u[None], y[None])
+    np.testing.assert_allclose(found.output[0], expected, rtol=1e-12)
 
 
 def test_residual_follows_its_equations():

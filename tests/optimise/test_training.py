@@ -7,6 +7,8 @@ from scipy.signal import lfilter
 from theano_sysid import Dataset
 from theano_sysid.families.rnn.settings import RnnSettings, Run
 from theano_sysid.families.rnn.training import predict_halves, train_rnns
+from theano_sysid.graphs.architecture import Network
+from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.optimise.schedule import inverse_sigmoid
 from theano_sysid.optimise.scores import paper_losses
 from theano_sysid.optimise.windows import FED, RecordTable, Walks
@@ -60,7 +62,7 @@ def test_runs_learn_and_do_not_depend_on_their_companions():
     trained = train_rnns(records(0), records(1, 2), SMALL, runs)
     u, y = np.stack(test.u), np.stack(test.y)
     for rnn in trained:
-        assert paper_losses(y, predict_halves(rnn.weights, u, y)).total < 0.05 * y.var()
+        assert paper_losses(y, predict_halves(network(rnn.weights), u, y)).total < 0.05 * y.var()
         assert rnn.best_update == rnn.updates[rnn.validation_curve.argmin()]
         assert {w.dtype for w in rnn.weights.values()} == {np.dtype("float32")}
     (alone,) = train_rnns(records(0), records(1, 2), SMALL, runs[2:3])
@@ -72,9 +74,14 @@ def test_causal_pretraining_alone_gives_a_model():
     test = records(2)
     (rnn,) = train_rnns(records(0), records(1, 2), replace(SMALL, updates=0), [Run(0, "causal")])
     u, y = np.stack(test.u), np.stack(test.y)
-    assert paper_losses(y, predict_halves(rnn.weights, u, y)).inference < 0.1 * y.var()
+    assert paper_losses(y, predict_halves(network(rnn.weights), u, y)).inference < 0.1 * y.var()
 
 
 def test_divergence_is_reported():
     (rnn,) = train_rnns(records(0), records(1, 2), replace(SMALL, rate=1e30), [Run(0)])
     assert rnn.diverged
+
+
+def network(weights):
+    states, inputs = weights["W_u"].shape
+    return Network(Rnn(inputs, len(weights["C"]), states), weights)

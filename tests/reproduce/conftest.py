@@ -14,7 +14,7 @@ def made_up_method(losses, seeds, outputs=1):
         *np.outer(losses, factors),
         diverged=np.zeros(seeds, dtype=bool),
         models=["order 2"] * seeds,
-        median_seed=seeds // 2,
+        shown_seed=0,
         loss_by_sample=np.full(200, losses[-1]),
         example_prediction=np.zeros((200, outputs)),
         weights={"C": np.eye(2)},

@@ -1,3 +1,7 @@
+import sys
+from subprocess import PIPE, Popen
+
+import numpy as np
 import pytest
 from theano_sysid.reproduce.cli import main
 from theano_sysid.reproduce.settings import StudySettings
@@ -59,7 +63,24 @@ def test_inspect_lists_settings_groups_and_shapes(study_folder, capsys):
     text = capsys.readouterr().out
     assert '@settings = {"seeds": 5}' in text
     assert "\nrnn_pretrained/\n" in text
-    assert "  filtering_loss  float64 (5,)  (seeds,) whitened mean squared error" in text
+    assert "| RNN without pretraining | 0.1629 (0.1596–0.1662) |" in text
+    assert "  filtering_loss  float64 (repetition 5)  in variance of the training output" in text
+    assert "example_u  float64 (sample 200, channel 1)  in N" in text
+
+
+def test_inspect_prints_a_chosen_dataset_that_reads_back(study_folder, made_up, capsys, refusal):
+    path = str(study_folder / "linear_msd.h5")
+    assert main(["inspect", path, "rnn/curves/validation_curve"]) == 0
+    expected = made_up("linear_msd").methods["rnn"].curves["validation_curve"]
+    np.testing.assert_array_equal(np.loadtxt(capsys.readouterr().out.splitlines()), expected)
+    assert "has no rnn/curve" in refusal("inspect", path, "rnn/curve")
+
+
+def test_inspect_ends_quietly_when_its_reader_does(study_folder):
+    command = [sys.executable, "-m", "theano_sysid.reproduce", "inspect", "linear_msd.h5"]
+    with Popen(command, cwd=study_folder, stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
 def test_a_sweep_is_every_combination():

@@ -25,7 +25,7 @@ def test_results_of_format_1():
     ramp = np.arange(4.0)[:, None]
     rnn = {
         "seeds": [0, 1], "filtering_loss": [0, 1], "inference_loss": [2, 3], "total_loss": [4, 5],
-        "diverged": [False, True], "models": ["a", "b"], "median_seed": 1,
+        "diverged": [False, True], "models": ["a", "b"], "shown_seed": 1,
         "loss_by_sample": ramp[:, 0], "example_prediction": ramp + 1,
         "weights": {"C": np.eye(2)}, "curves": {"updates": [0, 1, 2]},
     }  # fmt: skip

@@ -2,20 +2,22 @@
 
 import os
 import signal
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
-from theano_sysid.reproduce import study
+from theano_sysid.reproduce import jobs, study
 from theano_sysid.reproduce.jobs import Runner
-from theano_sysid.reproduce.methods import Whitened, run_rnns
+from theano_sysid.reproduce.methods import Variant, Whitened, run_floor, run_plain_linear, run_rnns
 from theano_sysid.reproduce.results import SystemResults
 from theano_sysid.reproduce.settings import StudySettings
 from theano_sysid.reproduce.systems import SYSTEMS
 
 import theano_sysid
+from theano_sysid.families.rnn.settings import Run
 
 TINY = "seeds=2 state=4 batch=16 updates=60 k=10 validate_every=20 pretrain_updates=10"
 SETTINGS = StudySettings().changed(TINY.split())
@@ -23,8 +25,9 @@ SETTINGS = StudySettings().changed(TINY.split())
 
 @pytest.fixture(scope="module")
 def problem():
-    records = replace(SYSTEMS["linear_msd"], samples=400, counts=(3, 2, 2)).run()
-    return study.Problem("linear_msd", "Linear", ("force",), ("position",), records)
+    experiment = replace(SYSTEMS["linear_msd"], samples=400, counts=(3, 2, 2))
+    names = "linear_msd", "Linear", ("force",), ("position",)
+    return study.Problem(*names, experiment.run(), experiment)
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +45,17 @@ def assert_same_numbers(actual, expected):
 
 
 def test_the_linear_model_reaches_the_noise_floor(results, problem):
-    test, scale = problem.records.test, problem.records.train.y.std()
-    noise = ((test.y - test.y_clean) / scale) ** 2
-    floor = [noise[:, 50:200].mean(), noise[:, 200:].mean(), noise[:, 50:].mean()]
-    np.testing.assert_allclose(results.noise_floor, floor)
+    floors = []
+    for records in problem.repetition(1, 3), problem.records:
+        test, scale = records.test, records.train.y.std()
+        noise = ((test.y - test.y_clean) / scale) ** 2
+        floors.append(
+            floor := [noise[:, 50:200].mean(), noise[:, 200:].mean(), noise[:, 50:].mean()]
+        )
+    assert floors[0] != floors[1]
+    np.testing.assert_allclose(results.noise_floor, np.mean(floors, axis=0))
     linear = results.methods["n4sid_em"]
-    assert linear.total_loss == pytest.approx(floor[2], rel=0.1)
+    assert linear.total_loss == pytest.approx([floors[1][2], floors[0][2]], rel=0.1)
     error = (linear.example_prediction - results.example_y)[50:] / scale
     assert np.mean(error**2) < 2 * floor[2]
 
@@ -59,6 +67,9 @@ def test_the_file_has_the_documented_layout_and_loads_unchanged(results, tmp_pat
             assert len(set(file[method]["total_loss"])) == 2
             assert file[method]["curves/validation_curve"].shape[0] == 2
             assert file[method]["weights/W_s"].shape == (4, 4)
+        for method in ("gru", "lstm"):
+            assert 0.7 < sum(w.size for w in file[method]["weights"].values()) / 53 < 1.3
+        assert [d.label for d in file["rnn/curves/training_curve"].dims] == ["repetition", "check"]
     np.testing.assert_equal(asdict(SystemResults.load(tmp_path / "a.h5")), asdict(results))
 
 
@@ -67,7 +78,7 @@ def test_a_sweep_shares_the_studys_jobs_and_changes_its_settings(results, proble
     same, other = (sheet["linear_msd"]["rnn"].total_loss for sheet in sweep.sheets.values())
     np.testing.assert_array_equal(same, results.methods["rnn"].total_loss)
     assert not np.any(same == other)
-    assert (sweep.provenance.jobs, sweep.provenance.reused_jobs) == (9, 5)
+    assert (sweep.provenance.jobs, sweep.provenance.reused_jobs) == (10, 6)
 
 
 def test_seeds_that_diverge_are_kept_and_flagged(problem, runner):
@@ -80,9 +91,21 @@ def test_a_prediction_of_nan_scores_infinity(problem):
     assert np.isposinf(data.losses(np.full_like(data.test.y, np.nan))).all()
 
 
-def test_the_automatic_fit_sees_no_test_record_and_no_second_half(
-    results, problem, runner, monkeypatch
-):
+def test_plain_n4sid_em_reaches_the_noise_floor_too(problem):
+    (found,), (floor,) = (run(problem.records, 0) for run in (run_plain_linear, run_floor))
+    np.testing.assert_allclose(found.losses[2], floor.losses[2], rtol=0.1)
+
+
+def test_a_second_order_finish_lowers_the_loss(problem):
+    settings = replace(SETTINGS.rnn, rate=0.01, updates=200)
+    before, after = (
+        run_rnns(problem.records, settings, [Run(0)], "cpu", Variant(finish=steps))[0].losses
+        for steps in (0, 30)
+    )
+    assert after[2] < before[2] / 2
+
+
+def test_the_automatic_fit_sees_no_test_record_and_no_second_half(problem, runner, monkeypatch):
     records = problem.records
     every_u, every_clean = (np.concatenate([s[n] for s in records[:3]]) for n in (0, 2))
 
@@ -95,21 +118,29 @@ def test_the_automatic_fit_sees_no_test_record_and_no_second_half(
         return SimpleNamespace(predict=oracle)
 
     monkeypatch.setitem(vars(theano_sysid), "fit", fit)
-    scores = study.run_automatic([problem], SETTINGS, runner).sheets["defaults"]["linear_msd"]
-    np.testing.assert_allclose(scores["auto"].total_loss, [results.noise_floor[2]] * 2)
+    extra = study.run_automatic([problem], replace(SETTINGS, seeds=1), runner)
+    data = Whitened(records)
+    found = extra.sheets["defaults"]["linear_msd"]["auto"].total_loss
+    np.testing.assert_allclose(found, data.losses(data.test.y_clean)[2])
 
 
-def test_a_gpu_gets_all_runs_of_a_system_in_one_job(results, problem, tmp_path, monkeypatch):
+def test_a_gpu_gets_a_repetitions_networks_together(results, problem, tmp_path, monkeypatch):
     pytest.importorskip("numba_cuda")
-    calls = []
+    calls, turns = [], []
 
-    def on_the_cpu(records, settings, runs, backend):
+    def on_the_cpu(records, settings, runs, backend, variant):
         calls.append((len(runs), backend))
-        return run_rnns(records, settings, runs, "cpu")
+        return run_rnns(records, settings, runs, "cpu", variant)
+
+    def device_in_turn(backend, turn):
+        turns.extend([turn] * (backend == "cuda"))
+        return nullcontext()
 
     monkeypatch.setattr(study, "run_rnns", on_the_cpu)
+    monkeypatch.setattr(jobs, "device_in_turn", device_in_turn)
     (together,) = study.run_study([problem], SETTINGS, Runner(tmp_path, "cuda", workers=1))
-    assert calls == [(6, "cuda")]
+    assert sorted(calls) == [(1, "cuda")] * 6 + [(2, "cuda")] * 2
+    assert sorted(turns) == list(range(8))
     assert_same_numbers(together, results)
 
 

@@ -52,10 +52,10 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument(
         "--method",
-        choices=["auto", "n4sid-em", "process", "rnn", "residual"],
+        choices=["auto", "n4sid-em", "process", "rnn", "gru", "lstm", "residual"],
         default="auto",
-        help="linear; gains, lags and dead times; the paper's network; or linear plus a network "
-        "(default: auto, the best of them on held-out data)",
+        help="linear; gains, lags and dead times; the paper's network, or gated ones; or linear "
+        "plus a network (default: auto, the best of them on held-out data)",
     )
     kind.add_argument(
         "--equations",

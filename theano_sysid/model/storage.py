@@ -11,6 +11,7 @@ from ..data.files import PathLike, open_hdf5, write_hdf5
 from ..data.whitening import Whitening
 from ..graphs.architecture import Architecture, Network
 from ..graphs.delay import Delayed
+from ..graphs.gated import Gru, Lstm
 from ..graphs.physical import Physical
 from ..graphs.residual import Ensemble, Residual
 from ..graphs.rnn import Rnn
@@ -20,7 +21,7 @@ from .summary import Summary
 
 FORMAT, VERSION = "theano_sysid.model", 2
 _ARCHITECTURES = {
-    kind.__name__.lower(): kind for kind in (Rnn, Residual, Ensemble, Delayed, Physical)
+    kind.__name__.lower(): kind for kind in (Rnn, Gru, Lstm, Residual, Ensemble, Delayed, Physical)
 }
 
 

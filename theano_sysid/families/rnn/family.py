@@ -1,4 +1,4 @@
-"""The paper's network as a family. RMSprop trains it, so it is judged on samples set aside."""
+"""The paper's network, and gated ones. RMSprop trains them, so samples are set aside to judge."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,67 +6,85 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiler.layout import FlatWeights
 from ...data.dataset import Dataset
 from ...graphs.architecture import Network
+from ...graphs.gated import CELLS
 from ...graphs.rnn import Rnn
 from ...linear.poles import Kind
 from ...optimise.objective import Objective
 from ...optimise.samples import Samples, is_settled, lengths_of, rows_of, warm_up
 from ...optimise.windows import Trial as HeldOut
 from ..family import BLOCKS_A_FOLD, FOLDS, Family, Finished, Folds, Known, Round, Trial
+from .finish import finished_within
 from .settings import RnnSettings, Run
 from .training import train_rnns
 
 _FIRST_HELD_BLOCK = FOLDS * BLOCKS_A_FOLD * 4 // 5 + 1
 _CHECKS, _CHECKED_WINDOWS, _CHECKED_STEPS = 40, 8, 4000
-# Multiply-adds a second in single precision, on a modest core.
-_RATE = 2e10
+# Multiply-adds a second in single precision, on a modest core; and those of a weight in a step.
+_RATE, _PASSES = 2e10, 3.6
+# Sixteen states serve so many inputs and outputs, and leave time for the finish.
+_FEW_CHANNELS = 4
 
 
 class RnnCandidate(NamedTuple):
+    """With `needs_finish`, its next training is by Levenberg–Marquardt."""
+
     run: Run
     settings: RnnSettings
     network: Network | None = None
+    needs_finish: bool = False
 
 
 class RnnFamily(Family[RnnCandidate]):
     method = "rnn"
     most_states = 256
+    name = "a tanh network"
+    # What the two starts differ in: the pretraining, and a number added to the seed.
+    starts: tuple[Run, ...] = Run(0, "causal"), Run(0)
 
     @classmethod
     def objection(cls, known: Known, inputs: int, outputs: int) -> str | None:
         if any(known.delay or ()) or known.feedthrough or known.stable is False:
-            return (
-                "the paper's network has no dead time, feedthrough or unstable pole; use another "
-                "method"
-            )
+            return f"{cls.name} has no dead time, feedthrough or unstable pole; use another method"
         return None
 
     @classmethod
     def rounds(cls, values: int, alone: bool) -> list[Round]:
-        return [Round(min(3 + values / 500, 40) if alone else min(1 + values / 5000, 10), 1)]
+        if not alone:
+            return [Round(min(1 + values / 5000, 10), 1)]
+        return [Round(min(3 + values / 500, 40), 2), Round(min(3 + values / 500, 120), 1)]
 
     def propose(
         self, number: int, seconds: float, leaders: Sequence[RnnCandidate]
     ) -> list[RnnCandidate]:
-        """With and without pretraining."""
+        """Starts for RMSprop; then what it made of them, for a second-order finish."""
+        if number:
+            return [leader._replace(needs_finish=True) for leader in leaders]
+        channels = self.problem.samples.u.shape[1] + self.problem.samples.y.shape[1]
         lengths = np.diff(self.problem.samples.bounds)
         # Windows must fit the records that hold most samples, since a record's first only warms up.
         typical = lengths @ lengths // lengths.sum()
         settings = RnnSettings(
-            state=self.problem.known.order or (32 if seconds > 10 else 16),
+            state=self.problem.known.order
+            or (32 if seconds > 10 and channels > _FEW_CHANNELS else 16),
             batch=32,
-            rate=2e-3,
+            rate=3e-3,
             window=int(np.clip(typical // 5, 1, RnnSettings.window)),
             pretrain_horizon=int(np.clip(typical // 10, 1, RnnSettings.pretrain_horizon)),
         )
-        return [RnnCandidate(Run(self.problem.seed, form), settings) for form in ("causal", "none")]
+        seed = self.problem.seed
+        return [RnnCandidate(run._replace(seed=run.seed + seed), settings) for run in self.starts]
 
     def seconds(self, candidate: RnnCandidate, samples: int) -> float:
-        settings = candidate.settings
-        return (
-            settings.batch * RnnSettings.window * 6 * settings.state * (settings.state + 8) / _RATE
-        )
+        """Of an update. The finish suits its samples to its time, so it counts as one too."""
+        weights = FlatWeights(self._architecture(candidate).shapes).size
+        return candidate.settings.batch * RnnSettings.window * _PASSES * weights / _RATE
+
+    def _architecture(self, candidate: RnnCandidate) -> Rnn:
+        samples = self.problem.samples
+        return CELLS[self.method](samples.u.shape[1], samples.y.shape[1], candidate.settings.state)
 
     def train(self, candidate: RnnCandidate, folds: Folds, seconds: float) -> Trial[RnnCandidate]:
         problem, samples = self.problem, self.problem.samples
@@ -80,7 +98,30 @@ class RnnFamily(Family[RnnCandidate]):
             windows = np.minimum(windows, cut)[windows[:, 0] < cut]
         else:
             judged, held = problem.validation.samples, problem.validation.folds.windows
-        updates = max(int(seconds / self.seconds(candidate, 0)), _CHECKS)
+        network, curve = candidate.network, tuple[float, ...]()
+        if network is None:
+            network, curve = self._descended(
+                candidate, windows, self._checks(judged, held), seconds
+            )
+        elif candidate.needs_finish:
+            network = finished_within(
+                network, samples, windows, problem.horizon, seconds, problem.stop
+            )
+        errors = np.full(judged.y.shape, np.nan)
+        errors[rows_of(held)] = self._errors(network, judged, held)
+        if problem.validation is None:
+            errors[:cut] = np.nan
+        errors = errors[rows_of(folds.windows if problem.validation is None else held)]
+        fitted = np.nanmean(self._errors(network, samples, windows) ** 2, axis=0)
+        trained = candidate._replace(network=network, needs_finish=False)
+        # With no likelihood to break a tie, the held-out error decides.
+        return Trial(trained, errors, fitted, np.inf, 0, curve)
+
+    def _descended(
+        self, candidate: RnnCandidate, windows: np.ndarray, checks: HeldOut, seconds: float
+    ) -> tuple[Network, tuple[float, ...]]:
+        """The network after RMSprop, and its validation curve."""
+        problem, updates = self.problem, max(int(seconds / self.seconds(candidate, 0)), _CHECKS)
         settings = replace(
             candidate.settings,
             updates=updates,
@@ -90,32 +131,18 @@ class RnnFamily(Family[RnnCandidate]):
             k=updates / (10 if problem.horizon else 15),
         )
         (trained,) = train_rnns(
-            Dataset(*samples.cut(windows)), self._checks(judged, held), settings, [candidate.run],
-            problem.device, practical=True, stop=problem.stop,
+            Dataset(*problem.samples.cut(windows)), checks, settings, [candidate.run],
+            problem.device, cell=CELLS[self.method], falling_rate=True, cold_starts=True,
+            stop=problem.stop,
         )  # fmt: skip
-        network = Network(
-            Rnn(samples.u.shape[1], samples.y.shape[1], settings.state), trained.weights
-        )
-        errors = np.full(judged.y.shape, np.nan)
-        errors[rows_of(held)] = self._errors(network, judged, held)
-        if problem.validation is None:
-            errors[:cut] = np.nan
-        errors = errors[rows_of(folds.windows if problem.validation is None else held)]
-        fitted = np.nanmean(self._errors(network, samples, windows) ** 2, axis=0)
-        return Trial(
-            candidate._replace(network=network),
-            errors,
-            fitted,
-            np.inf,
-            0,
-            tuple(trained.validation_curve),
-        )
+        network = Network(self._architecture(candidate), trained.weights)
+        return network, tuple(trained.validation_curve)
 
     def finish(self, members: Sequence[RnnCandidate]) -> Finished:
-        run, settings, network = members[0]
+        run, settings, network, _ = members[0]
         assert network is not None
-        pretrained = "with" if run.pretraining == "causal" else "without"
-        description = f"a tanh network of {settings.state} states, {pretrained} pretraining"
+        pretrained = ", with pretraining" * (run.pretraining != "none")
+        description = f"{self.name} of {settings.state} states{pretrained}"
         inputs = network.architecture.inputs
         delays, ignored = (0,) * inputs, np.zeros((0, inputs))
         kind: Kind = "unstable" if self.problem.unstable else "stable"
@@ -142,3 +169,15 @@ class RnnFamily(Family[RnnCandidate]):
         return HeldOut(
             samples.u[rows * inside], np.where(free, np.nan, y), np.where(free, y, np.nan)
         )
+
+
+class GruFamily(RnnFamily):
+    method, name = "gru", "a GRU"
+    starts = Run(0), Run(1)
+
+    def is_worth_trying(self) -> bool:
+        return False
+
+
+class LstmFamily(GruFamily):
+    method, name = "lstm", "an LSTM"

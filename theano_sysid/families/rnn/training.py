@@ -1,4 +1,4 @@
-"""Trains the paper's network: BPTT, RMSprop and scheduled sampling, best weights kept."""
+"""Trains the paper's network, or a gated one: BPTT, RMSprop and scheduled sampling."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from ...compiler.backends import predictor, trainer_class
 from ...data.dataset import Dataset
+from ...graphs.architecture import Network
 from ...graphs.loop import Weights
 from ...graphs.losses import prediction_loop, window_loop
 from ...graphs.rnn import Rnn
@@ -40,7 +41,9 @@ def train_rnns(
     runs: Sequence[Run],
     backend: str = "cpu",
     *,
-    practical: bool = False,
+    cell: type[Rnn] = Rnn,
+    falling_rate: bool = False,
+    cold_starts: bool = False,
     stop: Callable[[], bool] = lambda: False,
     advanced: Callable[[int], None] = lambda updates: None,
 ) -> list[TrainedRnn]:
@@ -50,15 +53,18 @@ def train_rnns(
     ----------
     train, validation
         Whitened records. A `Dataset` for validation is scored by the paper's total loss.
-    practical
-        Depart from the paper where that gives a better model: lower the rate along a cosine, and
-        train on cold starts too.
+    cell
+        The paper's network, or a gated one, which is not pretrained.
+    falling_rate
+        Depart from the paper: lower the rate along a cosine.
+    cold_starts
+        Depart from the paper: score the first window of a walk too.
     stop
         Asked before each stretch of updates; ends training when true.
     advanced
         Told the length of each finished stretch.
     """
-    rnn = Rnn(train.inputs, train.outputs, settings.state)
+    rnn = cell(train.inputs, train.outputs, settings.state)
     trial = Trial.of_halves(validation) if isinstance(validation, Dataset) else validation
     predict = predictor(backend, prediction_loop(rnn, "float32"), trial.u, trial.fed)
     best = _starting_weights(rnn, train, settings, runs, backend, stop)
@@ -66,7 +72,7 @@ def train_rnns(
     table = RecordTable(train, settings.window, "float32")
     # With and without pretraining, a seed meets the same windows and coins.
     rngs = [np.random.default_rng([run.seed, 1]) for run in runs]
-    walks = [Walks(table, settings.window, settings.batch, rng, practical) for rng in rngs]
+    walks = [Walks(table, settings.window, settings.batch, rng, cold_starts) for rng in rngs]
     plans = np.concatenate([walk.plan for walk in walks])
     trainer = trainer_class(backend)(
         window_loop(rnn, "float32"), RMSPROP, best, [table.rows, plans],
@@ -82,7 +88,7 @@ def train_rnns(
         updates = np.arange(done, min(done + settings.validate_every, settings.updates))
         starts, carry = map(np.stack, zip(*(w.take(len(updates)) for w in walks), strict=True))
         starts[:, :, 1] += len(walks[0].plan) * np.arange(len(runs))[:, None, None]
-        rate = settings.rate * (warm_cosine(updates, settings.updates) if practical else 1)
+        rate = settings.rate * (warm_cosine(updates, settings.updates) if falling_rate else 1)
         epsilon = inverse_sigmoid(updates, settings.k)
         losses = trainer.advance(starts, carry, rate=rate, epsilon=epsilon)
 
@@ -123,8 +129,8 @@ def _starting_weights(
 
 
 def predict_halves(
-    weights: Weights, u: np.ndarray, y: np.ndarray, backend: str = "cpu"
+    network: Network, u: np.ndarray, y: np.ndarray, backend: str = "cpu"
 ) -> np.ndarray:
     """Filtering on the first half of (records, samples, channels), inference on the second."""
-    rnn = Rnn(u.shape[-1], y.shape[-1], len(weights["W_s"]))
-    return predictor(backend, prediction_loop(rnn, "float32"), u, hide_second_half(y))([weights])[0]
+    loop = prediction_loop(network.architecture, "float32")
+    return predictor(backend, loop, u, hide_second_half(y))([network.weights])[0]
