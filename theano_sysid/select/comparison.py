@@ -146,7 +146,9 @@ class Comparison(NamedTuple):
     def team(self, ranking: Sequence[Scored], most: int) -> list[Scored]:
         """The first, and those that are tied with it or improve the mean."""
         members = [ranking[0]]
-        for other in ranking[1:most]:
+        for other in ranking[1:]:
+            if len(members) == most:
+                break
             improves = self.averaged([*members, other]).loss < self.averaged(members).loss
             if improves or self.is_tied(other, ranking[0]):
                 members.append(other)

@@ -161,7 +161,10 @@ class Search:
                 )
                 if not any(_shows_promise(comparison, each, held) for each in scored):
                     return min(each.behind(held)[0] for each in scored)
-        members = comparison.team(leaders, family.most_members)
+        # A mean gains from models that predict well, even where they are not the most probable.
+        by_error = sorted(scored, key=lambda each: each.loss)
+        others = _survivors(family, iter(by_error), 2 * family.most_members)
+        members = comparison.team(list(dict.fromkeys([*leaders, *others])), family.most_members)
         return Result(family, members, comparison.averaged(members), first, scored)
 
     def _folds(

@@ -127,13 +127,14 @@ class RnnFamily(Family[RnnCandidate]):
             updates=updates,
             validate_every=updates // _CHECKS,
             pretrain_updates=updates // 6,
-            # Short forecasts are what is judged where there is a horizon, so feeding lasts longer.
-            k=updates / (10 if problem.horizon else 15),
+            k=updates / 15,
         )
+        # Where forecasts are judged, a free stretch lasts a third of the horizon on average.
+        least_fed = min(3 / problem.horizon, 1) if problem.horizon else 0.0
         (trained,) = train_rnns(
             Dataset(*problem.samples.cut(windows)), checks, settings, [candidate.run],
             problem.device, cell=CELLS[self.method], falling_rate=True, cold_starts=True,
-            stop=problem.stop,
+            least_fed=least_fed, stop=problem.stop,
         )  # fmt: skip
         network = Network(self._architecture(candidate), trained.weights)
         return network, tuple(trained.validation_curve)

@@ -44,6 +44,7 @@ def train_rnns(
     cell: type[Rnn] = Rnn,
     falling_rate: bool = False,
     cold_starts: bool = False,
+    least_fed: float = 0.0,
     stop: Callable[[], bool] = lambda: False,
     advanced: Callable[[int], None] = lambda updates: None,
 ) -> list[TrainedRnn]:
@@ -59,6 +60,8 @@ def train_rnns(
         Depart from the paper: lower the rate along a cosine.
     cold_starts
         Depart from the paper: score the first window of a walk too.
+    least_fed
+        Depart from the paper: the chance of feeding a measurement falls no lower than this.
     stop
         Asked before each stretch of updates; ends training when true.
     advanced
@@ -89,7 +92,7 @@ def train_rnns(
         starts, carry = map(np.stack, zip(*(w.take(len(updates)) for w in walks), strict=True))
         starts[:, :, 1] += len(walks[0].plan) * np.arange(len(runs))[:, None, None]
         rate = settings.rate * (warm_cosine(updates, settings.updates) if falling_rate else 1)
-        epsilon = inverse_sigmoid(updates, settings.k)
+        epsilon = np.maximum(inverse_sigmoid(updates, settings.k), least_fed)
         losses = trainer.advance(starts, carry, rate=rate, epsilon=epsilon)
 
         checks.append(done + len(updates))
