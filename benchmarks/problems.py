@@ -8,6 +8,7 @@ from scipy.signal import lfilter, ss2tf
 
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.families.rnn.initial import glorot
+from theano_sysid.graphs.gated import CELLS
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.optimise.windows import RecordTable, Walks
 
@@ -19,10 +20,12 @@ class Size(NamedTuple):
     batch: int
     inputs: int = 1
     outputs: int = 1
+    cell: str = "rnn"
 
     def __str__(self) -> str:
         channels = f", {self.inputs} in, {self.outputs} out" * (self.inputs * self.outputs > 1)
-        return f"state {self.state}, batch {self.batch}{channels}"
+        cell = f"{self.cell.upper()}, " * (self.cell != "rnn")
+        return f"{cell}state {self.state}, batch {self.batch}{channels}"
 
     @property
     def updates(self) -> int:
@@ -46,7 +49,7 @@ def training(size: Size, samples: int = 2000) -> dict[str, Any]:
         "rate": np.full(updates, 1e-3, np.float32),
         "epsilon": np.linspace(0.9, 0.1, updates, dtype=np.float32),
         "steps": WINDOW,
-        **_weights(Rnn(size.inputs, size.outputs, size.state), rng),
+        **_weights(CELLS[size.cell](size.inputs, size.outputs, size.state), rng),
     }
 
 

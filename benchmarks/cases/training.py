@@ -19,6 +19,7 @@ _TOLERANCE = 1e-3
 _STUDY = Size(32, 64)
 TUNED = {Size(8, 32): 10, _STUDY: 3, Size(64, 64): 2, Size(128, 64): 1.2}
 _UNTUNED = dict.fromkeys([Size(13, 32), Size(24, 64, 3, 2), Size(5, 20, 2, 1), Size(45, 100)], 2)
+_GATED = [Size(state, 64, cell=cell) for cell in ("gru", "lstm") for state in (16, 32)]
 _HASWELL = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
 _OURS = ours("rnn:train")
 
@@ -48,7 +49,7 @@ def _against_jax_with_avx2(size: Size) -> Rows:
     yield from _compare(size, 1, [jax_releases.older(*task, **library), newer], us, ", AVX2 alone")
 
 
-def _against_torch() -> Rows:
+def _against_torch(size: Size, target: float) -> Rows:
     peers = [peer("PyTorch", "torch_rnn:train")]
     if _can_link():
         cache = str(PEER_CACHE / "torch")
@@ -57,7 +58,7 @@ def _against_torch() -> Rows:
         ]
     else:
         yield Figure("training update against torch.compile", "skipped: it needs g++")
-    yield from _compare(_STUDY, 20, peers)
+    yield from _compare(size, target, peers)
 
 
 def _against_aesara() -> Rows:
@@ -84,7 +85,12 @@ CASES: Cases = {
         f"train-jax-{size.state}x{size.batch}": partial(_against_jax, size, target)
         for size, target in (TUNED | _UNTUNED).items()
     },
-    "train-torch": _against_torch,
+    "train-torch": partial(_against_torch, _STUDY, 20),
+    **{
+        f"train-{size.cell}-{size.state}-{name}": partial(against, size, target)
+        for size in _GATED
+        for name, against, target in [("jax", _against_jax, 2), ("torch", _against_torch, 10)]
+    },
     "train-aesara": _against_aesara,
     **{
         f"train-avx2-{size.state}x{size.batch}": partial(_against_jax_with_avx2, size)

@@ -7,17 +7,19 @@ import numpy as np
 
 from theano_sysid.compiler.cpu.bptt import CpuTrainer
 from theano_sysid.compiler.cpu.runner import CpuRunner
+from theano_sysid.graphs.gated import Gru, Lstm
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.updates import RMSPROP
 
-from ..answers import trained
+from ..answers import GRU, LSTM, gates_of, trained
 from ..worker import Arrays, Work
 
 
 def architecture(weights: Arrays) -> Rnn:
-    state, inputs = weights["W_u"].shape
-    return Rnn(inputs, len(weights["C"]), state)
+    gates = gates_of(weights)
+    state, inputs = weights["W_u_n" if gates else "W_u"].shape
+    return {"": Rnn, GRU: Gru, LSTM: Lstm}[gates](inputs, len(weights["C"]), state)
 
 
 def train(

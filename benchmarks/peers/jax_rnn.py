@@ -1,4 +1,4 @@
-"""The paper's network and its training loop in JAX. Imports nothing of ours."""
+"""The paper's network, the gated ones, and their training loop in JAX. Imports nothing of ours."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+from ..answers import GRU, LSTM, gates_of
 
 Weights = dict[str, Array]
 
@@ -35,12 +37,21 @@ class Learner(NamedTuple):
 
 def start(weights: Weights, batch: int) -> Learner:
     """A learner before its first update."""
-    states = jnp.zeros((batch, len(weights["W_s"])), weights["W_s"].dtype)
+    size = len(weights["W_h"]) * (2 if gates_of(weights) == LSTM else 1)
+    states = jnp.zeros((batch, size), weights["W_h"].dtype)
     return Learner(weights, jax.tree.map(jnp.zeros_like, weights), states)
 
 
 def stacked(p: Weights) -> Weights:
-    """The weights as `step` takes them, with the two matrices that act on the state in one."""
+    """The weights as `step` takes them: the gates' in one, and all that act on the state in one."""
+    if gates := gates_of(p):
+        # A GRU's new state multiplies the state only after its reset.
+        p = p | {
+            name: jnp.concatenate([p[f"{name}_{gate}"] for gate in gates])
+            for name in ("W_s", "W_u", "W_y", "b_s")
+        }
+        if gates == GRU:
+            p["W_s"] = p["W_s"][: 2 * len(p["W_h"])]
     return p | {"W_hs": jnp.concatenate([p["W_h"], p["W_s"]])}
 
 
@@ -63,12 +74,24 @@ def step(
     def bias(name: str) -> Array:
         return p[name][:, None] if form.windows_last else p[name]
 
+    gates, size = gates_of(p), len(p["W_h"])
+    if gates == LSTM:
+        s, cell = jnp.split(s, 2, axis)
     if form.fused:
-        hidden, kept = jnp.split(times(p["W_hs"], s), 2, axis)
+        hidden, kept = jnp.split(times(p["W_hs"], s), [size], axis)
     else:
         hidden, kept = times(p["W_h"], s), times(p["W_s"], s)
     y_hat = thin("C", jnp.tanh(hidden + bias("b_h"))) + bias("d")
     driven = thin("W_u", u) + thin("W_y", jnp.where(fed, y, y_hat))
+    if gates == GRU:
+        driven, for_new = jnp.split(driven + bias("b_s"), [2 * size], axis)
+        reset, update = jnp.split(jax.nn.sigmoid(kept + driven), 2, axis)
+        new = jnp.tanh(times(p["W_s_n"], reset * s) + for_new)
+        return new + update * (s - new), y_hat
+    if gates == LSTM:
+        admit, forget, emit, new = jnp.split(kept + driven + bias("b_s"), 4, axis)
+        cell = jax.nn.sigmoid(forget + 1) * cell + jax.nn.sigmoid(admit) * jnp.tanh(new)
+        return jnp.concatenate([jax.nn.sigmoid(emit) * jnp.tanh(cell), cell], axis), y_hat
     return jnp.tanh(kept + driven + bias("b_s")), y_hat
 
 
@@ -95,7 +118,7 @@ def make_train(steps: int, form: Form = Form()) -> Callable[..., tuple[Learner, 
         return windows.transpose((1, 2, 0) if form.windows_last else (1, 0, 2))
 
     def loss(p: Weights, s: Array, data: Array, plan: Array, epsilon: Array) -> tuple[Array, Array]:
-        u, y = jnp.split(data, [p["W_u"].shape[1]], rows_axis)
+        u, y = jnp.split(data, [data.shape[rows_axis] - len(p["d"])], rows_axis)
         coin, scored = jnp.split(plan, 2, rows_axis)
         observed = ~jnp.isnan(y)
         y = jnp.where(observed, y, 0)
