@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from .cases import control, fitting, free_run, interface, kernels, linear, training
+from .cases import control, equations, fitting, free_run, interface, kernels, linear, training
 from .harness import ROOT, BenchmarkError, use_one_core
 from .rows import Figure, Ratio, write_csv
 
@@ -14,6 +14,7 @@ CASES = {
     **free_run.CASES,
     **linear.CASES,
     **fitting.CASES,
+    **equations.CASES,
     **kernels.CASES,
     **interface.CASES,
     **control.CASES,
