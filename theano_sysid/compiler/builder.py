@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from .operations import COMPOSITES
-from .program import Apply, Expression, Number, Product, Row, Stack, Weight
+from .program import Apply, Expression, Number, Product, Row, Stack, Weight, children
 
 ZERO, ONE = Number(0.0), Number(1.0)
 
@@ -13,12 +13,19 @@ ZERO, ONE = Number(0.0), Number(1.0)
 class Builder:
     def __init__(self) -> None:
         self._made: dict[tuple, Expression] = {}
+        self._steady: set[Expression] = set()
 
     def _once(self, kind: Any, *fields: Any) -> Expression:
         key = kind, *fields
         if key not in self._made:
-            self._made[key] = kind(*fields)
+            self._made[key] = made = kind(*fields)
+            if all(map(self._is_steady, children(made))):
+                self._steady.add(made)
         return self._made[key]
+
+    def _is_steady(self, expression: Expression) -> bool:
+        """Whether it depends on weights alone."""
+        return isinstance(expression, Weight | Number) or expression in self._steady
 
     def apply(self, operation: str, *arguments: Expression) -> Expression:
         if operation in COMPOSITES:
@@ -29,6 +36,9 @@ class Builder:
             arguments = tuple(term for term in arguments if term != ZERO) or (ZERO,)
         if (plain := _shortcut(operation, arguments)) is not None:
             return plain
+        if operation == "truedivide" and list(map(self._is_steady, arguments)) == [False, True]:
+            # The reciprocal is shared, and no step has to wait for it.
+            return self.apply("mul", arguments[0], self.apply(operation, ONE, arguments[1]))
         heights = {argument.rows for argument in arguments} - {1}
         (rows,) = heights or {1}
         if any(isinstance(argument, Stack) for argument in arguments):
