@@ -35,7 +35,7 @@ def record(samples: int) -> Arrays:
 
 
 def estimated(errors: Callable, jacobian: Any, y: np.ndarray, **options: Any) -> Arrays:
-    """By MINPACK. The unknowns are the parameters, as shares of their guesses, and the first state."""
+    """By MINPACK. The unknowns are the parameters over their guesses, and the first state."""
     from scipy.optimize import least_squares
 
     start = np.r_[np.ones(len(GUESS)), y[0], 0]

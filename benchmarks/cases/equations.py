@@ -1,7 +1,5 @@
 """Physical parameters from the user's equations, beside SciPy, CasADi and JAX."""
 
-import numpy as np
-
 from ..harness import Timing, best_times, call, check_agreement, ours, peer, race, started
 from ..oscillator import record
 from ..rows import Cases, Rows, ratio

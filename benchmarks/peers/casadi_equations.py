@@ -20,7 +20,11 @@ def estimate(u: np.ndarray, y: np.ndarray) -> Work:
     slopes = casadi.densify(casadi.jacobian(errors, z, {"allow_reverse": False}))
 
     def build(form: str) -> Work:
-        options = {"jit": True, "jit_cleanup": False, "jit_options": {"flags": ["-O2", "-march=native"]}}
+        options = {
+            "jit": True,
+            "jit_cleanup": False,
+            "jit_options": {"flags": ["-O2", "-march=native"]},
+        }
         with TemporaryDirectory() as folder, chdir(folder):
             values, jacobian = (
                 casadi.Function(name, [z], [each], options if form == "compiled C" else {})

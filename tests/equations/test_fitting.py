@@ -1,5 +1,6 @@
 """Fits of one pair of equations, since each new pair is compiled."""
 
+import re
 import runpy
 from types import SimpleNamespace
 
@@ -143,3 +144,19 @@ def test_continuous_time_is_that_of_the_equations():
     assert_allclose(system(s), 1 / (m * s**2 + c * s + k), rtol=1e-4)
     _, _, low, high = model.step_response()
     assert low[-1] < response(np.ones(len(low)))[-1] < high[-1] < 1.02 * low[-1]
+
+
+def test_a_network_adds_what_the_equations_miss():
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.normal(size=(2, 100)), 4, axis=1)
+    y = signal.lfilter([0, 0.5], [1, -0.8], np.tanh(2 * u)) + rng.normal(0, 0.02, u.shape)
+    lag = ts.Equations(
+        None,
+        lambda x, u, p: x[0],
+        ["x"],
+        {"a": 0.3, "b": 1},
+        step=lambda x, u, p: p.a * x[0] + p.b * u[0],
+    )
+    model = fitted(u[0], y[0], lag, residual=True)
+    assert re.search(r"network removes [89]\d% of the held-out RMSE", str(model.summary))
+    assert np.std(model.simulate(u[1])[30:, 0] - y[1, 30:]) < 0.05

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .symbolic import MODE, OpFromGraph, Tensor, aesara, at
+from .symbolic import MODE, OpFromGraph, Tensor, aesara, at, unbroadcast
 
 MOST_OPERATIONS = 2000
+# The square of its exponential is still finite.
+_LARGEST = np.float64(300)
 
 
 def _only_where(condition: Tensor, value: Tensor) -> Tensor:
@@ -26,14 +28,20 @@ def _power(x: Tensor, exponent: Tensor) -> Tensor:
     return at.pow(*(_only_where(at.neq(x, 0), each) for each in (x, exponent)))
 
 
+def _capped(function: Any) -> Callable[[Tensor], Tensor]:
+    """So that 1 / cosh(x) and 1 / (1 + exp(x)) have a slope of zero far out, and not inf / inf."""
+    return lambda x: function(at.switch(at.gt(at.abs(x), _LARGEST), _LARGEST * at.sgn(x), x))
+
+
 def _test(relation: Any) -> Callable[[Tensor, Tensor], Tensor]:
     return lambda a, b: at.cast(relation(a, b), "float64")
 
 
 # By NumPy's names, with the number of arguments. A root or a power is given no slope at zero.
-_PLAIN = "exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh"
+_PLAIN = "log log1p sin cos tan arcsin arccos arctan tanh"
 FUNCTIONS: dict[str, tuple[int, Callable[..., Tensor]]] = {
     **{name: (1, getattr(at, name)) for name in _PLAIN.split()},
+    **{name: (1, _capped(getattr(at, name))) for name in ("exp", "expm1", "sinh", "cosh")},
     **{name: (2, getattr(at, name)) for name in ("add", "maximum", "minimum", "arctan2")},
     "negative": (1, at.neg), "absolute": (1, at.abs), "sign": (1, at.sgn), "sqrt": (1, _sqrt),
     "subtract": (2, at.sub), "multiply": (2, at.mul), "divide": (2, at.true_divide),
@@ -41,7 +49,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Tensor]]] = {
     "less": (2, _test(at.lt)), "less_equal": (2, _test(at.le)), "equal": (2, _test(at.eq)),
 }  # fmt: skip
 # Their values or slopes are not finite everywhere.
-_PARTIAL = {"sqrt", "power", "divide", "log", "log1p", "arcsin", "arccos", "arctan2", "exp"}
+_PARTIAL = {"sqrt", "power", "divide", "log", "log1p", "arcsin", "arccos", "arctan2"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class Trace:
         return np.array(values)
 
     def __call__(self, x: Tensor, u: Tensor, parameters: Tensor) -> Tensor:
-        return _subgraph(self)(x, u, parameters)
+        return _subgraph(self)(*(unbroadcast(each, 0) for each in (x, u, parameters)))
 
 
 def _all_below(numbers: Sequence[Any], end: int) -> bool:

@@ -44,7 +44,10 @@ def covariance(posterior: Posterior, point: Point) -> Covariance:
     scored = np.isfinite(errors).sum()
     fitted = len(prior) - np.trace(inverse * prior) + posterior.free_starts * point.x0.shape[1]
     spread = _spread(J, errors, ages) * scored / max(scored - fitted, 1)
-    matrix = inverse @ (spread + np.diag(prior)) @ inverse
+    # A fit that was cut short is also off by the step that it has yet to take.
+    offset = point.w[posterior.parameters.free] - posterior.parameters.centre
+    slope = np.nan_to_num(errors).ravel() @ rows + prior * offset
+    matrix = inverse @ (spread + np.diag(prior) + np.outer(slope, slope)) @ inverse
 
     open_ = np.abs(vectors[:, is_open] @ vectors[:, is_open].T) > _INVOLVED**2
     return Covariance(matrix, linked(open_))

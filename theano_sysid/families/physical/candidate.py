@@ -18,6 +18,8 @@ from ..family import Inputs, Problem
 from ..parametric import FLAT, BoundedCandidate, scale_of
 
 _TYPICAL, _FOLLOWED = 200, 4000
+# A guess is taken to be off by about this factor.
+DOUBT = 3.0
 # A free run is lost once its errors have grown twentyfold.
 UNSTABLE_GROWTH = 3.0
 # A pole this close to 1 is an integrator's.
@@ -85,6 +87,15 @@ class PhysicalCandidate(BoundedCandidate):
         architecture = replace(self.architecture, substeps=substeps)
         return replace(self, network=Network(architecture, self.network.weights))
 
+    def with_prior(self, near: bool) -> "PhysicalCandidate":
+        """A flat one; or one that keeps what these samples hardly show `near` to where it is."""
+        theta, guesses = self.network.weights["theta"], self.traced.equations.parameters.values()
+        # A guess of zero tells no size.
+        sizes = np.array([each.value != 0 for each in guesses]) & near
+        spread = np.where(sizes, DOUBT * np.maximum(np.abs(theta), 1), FLAT)
+        spreads = {**self.spreads, "theta": spread * [not each.fixed for each in guesses]}
+        return replace(self, spreads=spreads, centre={"theta": theta})
+
     def with_hold(self, held: bool) -> "PhysicalCandidate":
         """A smooth input takes a state for its last value."""
         n, m = self.physical_order, self.architecture.inputs
@@ -100,8 +111,9 @@ class PhysicalCandidate(BoundedCandidate):
         w = self.network.weights
         return w["x_centre"] + w["x_spread"] * x[:, : self.physical_order]
 
-    def rescaled(self, typical: np.ndarray) -> "PhysicalCandidate":
-        """The same model, with these states, in the user's units, of zero mean and unit spread."""
+    def rescaled(self, typical: np.ndarray | None = None) -> "PhysicalCandidate":
+        """The same model, with its states, or these in the user's units, made white."""
+        typical = self.in_units(self.typical_states()) if typical is None else typical
         centre = typical.mean(axis=0)
         # A state that has not moved keeps its scale.
         moved = typical.std(axis=0) > 1e-9 * np.abs(centre)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from .substeps import needed_substeps
 _OF_NOISE, _OF_ERROR, _LEAST_NOISE = 0.2, 0.5, 3e-4
 # Seconds for an operation of the equations, in a run and in the derivatives of one result.
 _OPERATION = 1e-9
+# The log mean square error of a predictor that does no better than the mean.
+_LOST = 0.0
 
 
 class PhysicalFamily(StateSpaceFamily):
@@ -50,26 +53,47 @@ class PhysicalFamily(StateSpaceFamily):
 
     def train(self, candidate: Candidate, folds: Folds, seconds: float) -> Trial[Candidate]:
         """An estimate means little short of the optimum, so only the clock cuts training short."""
+        # Only the second round, which reads all samples, lets the parameters go anywhere.
+        candidate = self._on(candidate, folds.windows).with_prior(near=not candidate.shifts)
         trial = super().train(candidate, folds, 100 * self.seconds(candidate, len(folds.blocks)))
         # What equations miss is no noise, so a likelihood must not overrule the free runs.
         return trial._replace(deviance=0.0) if self._by_free_runs else trial
 
+    @cached_property
+    def _shooting(self) -> Shooting:
+        return Shooting(self)
+
+    def _on(self, candidate: Candidate, windows: np.ndarray) -> PhysicalCandidate:
+        """With first states for these windows; and with another gain, if its own loses them."""
+        assert isinstance(candidate, PhysicalCandidate)
+        if np.array_equal(windows, candidate.windows):
+            return candidate
+        moved = self._shooting.moved(candidate, windows)
+        is_lost = moved.is_fed and self._loss(moved) > _LOST
+        return self._with_best_gain(candidate, windows, moved.x0) if is_lost else moved
+
+    def _loss(self, candidate: Candidate) -> float:
+        errors = self.errors(candidate, candidate.inputs.samples)[is_settled(candidate.windows)]
+        return float(np.nanmean(np.log(np.nanmean(errors**2, axis=0) + ROUNDING)))
+
     def propose(self, number: int, seconds: float, leaders: Sequence[Candidate]) -> list[Candidate]:
         if number:
             return []
-        shooting = Shooting(self)
-        short = shooting.best()
+        short = self._resolved(self._shooting.best())
         kind = short.candidate.measured_kind()
-        if kind == "unstable" and not self.problem.horizon:
+        long = None if self.problem.horizon else self._shooting.grown(short, kind == "unstable")
+        if long:
+            kind = long.candidate.measured_kind()
+            long = long._replace(candidate=replace(long.candidate, poles=kind))
+        elif kind == "unstable" and not self.problem.horizon:
             raise UnstablePlant
         short = short._replace(candidate=replace(short.candidate, poles=kind))
-        long = None if self.problem.horizon else shooting.grown(short)
         if long and long.is_white:
-            return self._both_holds(self._resolved(shooting, long))
+            return self._both_holds(self._resolved(long))
         # An integrator adds up every disturbance, which only a predictor can take out again.
         if not long or kind == "integrating":
-            return list(map(self._predictor, self._both_holds(self._resolved(shooting, short))))
-        long = self._resolved(shooting, long)
+            return list(map(self._predictor, self._both_holds(short)))
+        long = self._resolved(long)
         short = short._replace(
             candidate=short.candidate.with_substeps(long.candidate.architecture.substeps)
         )
@@ -84,24 +108,24 @@ class PhysicalFamily(StateSpaceFamily):
         return [form, form.with_hold(form.is_smooth)] if is_open else [form]
 
     def _predictor(self, form: PhysicalCandidate) -> Candidate:
-        """With the gain that predicts best to begin with."""
         spans = self.problem.informative(self.problem.least_samples)
-        x0 = form.states(spans[:, 0])
+        return self._with_best_gain(form, spans, form.states(spans[:, 0]))
 
-        def loss(option: Candidate) -> float:
-            errors = self.errors(replace(option, windows=spans, x0=x0), option.inputs.samples)
-            return np.log(np.nanmean(errors[is_settled(spans)] ** 2, axis=0) + ROUNDING).sum()
+    def _with_best_gain(
+        self, form: PhysicalCandidate, spans: np.ndarray, x0: np.ndarray
+    ) -> PhysicalCandidate:
+        # Its Jacobians are taken along its own windows, where it stays near the data.
+        options = (replace(each, windows=spans, x0=x0) for each in form.predictors())
+        return min(options, key=self._loss)
 
-        return min(form.predictors(), key=loss)
-
-    def _resolved(self, shooting: Shooting, fit: Fit) -> Fit:
+    def _resolved(self, fit: Fit) -> Fit:
         """With so many sub-steps that halving them hardly moves the outputs or the estimates."""
         for attempt in range(3 * (fit.candidate.traced.equations.substeps is None)):
             substeps, self._halving = needed_substeps(fit.candidate, self._measure(fit))
             present = fit.candidate.architecture.substeps
             if substeps == present or (attempt and substeps < present):
                 break
-            fit = shooting.refit(fit.candidate.with_substeps(substeps), fit.candidate.windows)
+            fit = self._shooting.refit(fit.candidate.with_substeps(substeps), fit.candidate.windows)
         return fit
 
     def _measure(self, fit: Fit) -> Callable[[np.ndarray], float]:
@@ -142,9 +166,10 @@ class PhysicalFamily(StateSpaceFamily):
             name: replace(guess, value=value)
             for (name, guess), value in zip(equations.parameters.items(), best.values, strict=True)
         }
-        slopes = np.zeros((len(fitted), best.flat.size))
-        slopes[:, best.flat.slices["theta"]] = np.diag(scale)
-        named, notes = estimates(self, best, fitted, slopes)
+        plain = self.earlier[0].candidate if self.earlier else best
+        slopes = np.zeros((len(fitted), plain.flat.size))
+        slopes[:, plain.flat.slices["theta"]] = np.diag(scale)
+        named, notes = estimates(self, plain, fitted, slopes)
         # Under a smooth input the state lags by a sample.
         firsts = best.in_units(best.states(self.problem.measured.bounds[:-1] + best.is_smooth))
         states = dict(zip(equations.states, firsts.T.tolist(), strict=True))

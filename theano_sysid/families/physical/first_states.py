@@ -44,6 +44,14 @@ def with_first_states(
     raise EquationError(_explanation(candidate, _as_measured(guess, given, windows)))
 
 
+def guessed_states(fitted: PhysicalCandidate, windows: np.ndarray) -> np.ndarray:
+    """Scaled first states for a model that has been trained: as measured, or else typical."""
+    w, x0 = fitted.network.weights, np.zeros((len(windows), fitted.order))
+    x = _as_measured(fitted, w["x_centre"], windows)
+    x0[:, : fitted.physical_order] = (x - w["x_centre"]) / w["x_spread"]
+    return x0
+
+
 def _measured_states(candidate: PhysicalCandidate) -> dict[int, int]:
     """The states that are outputs just as they are, and those outputs."""
     results = candidate.architecture.measurement.results

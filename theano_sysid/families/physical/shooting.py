@@ -16,18 +16,16 @@ from ...linear.arx import bridged
 from ...optimise.marquardt import FRESH_DAMPING
 from ...optimise.noise import ROUNDING, correlation_length
 from ...optimise.samples import lengths_of, shortened
-from ..parametric import FLAT
 from ..statespace import StateSpaceFamily
-from .candidate import UNSTABLE_GROWTH, PhysicalCandidate
-from .first_states import with_first_states
+from .candidate import DOUBT, UNSTABLE_GROWTH, PhysicalCandidate
+from .first_states import guessed_states, with_first_states
 
 _GROWTH, _ITERATIONS = 4, 40
-# A guess is taken to be off by about this factor.
-_DOUBT = 3.0
 # Starts end when so many agree on the best fit, or when its errors are all but white.
 _MOST_STARTS, _AGREEING, _SAME_FIT, _WHITE = 16, 4, 0.01, 1.2
-# Longer runs have lost the plant if their squared error grows by this factor at once.
-_LOST = 30.0
+# Longer runs have lost the plant if their squared error grows by this factor at once; or by the
+# second in all, where the short ones suggest that it is unstable.
+_LOST, _LOST_IF_UNSTABLE = 30.0, 2.0
 
 
 class Fit(NamedTuple):
@@ -71,40 +69,55 @@ class Shooting:
                 fits.append(self._from(guess, length))
         return min(fits, key=lambda fit: fit.loss)
 
-    def grown(self, fit: Fit) -> Fit | None:
+    def grown(self, fit: Fit, looks_unstable: bool) -> Fit | None:
         """On the whole spans, if a free run can follow them."""
-        length = self._common
+        length, first = self._common, fit.loss
         while length < self._longest:
             length *= _GROWTH
-            longer = self.refit(fit.candidate, shortened(self._spans, length))
-            if longer.loss > fit.loss + np.log(_LOST):
+            most = first + np.log(_LOST_IF_UNSTABLE) if looks_unstable else fit.loss + np.log(_LOST)
+            if (fit := self.refit(fit.candidate, shortened(self._spans, length))).loss > most:
                 return None
-            fit = longer
         return fit
 
+    def moved(self, candidate: PhysicalCandidate, windows: np.ndarray) -> PhysicalCandidate:
+        """With first states for other windows, fitted to their first swings."""
+        x0 = guessed_states(candidate, windows)
+        for length in min(self._swing, self._common), self._common:
+            leads = np.column_stack(
+                [windows[:, 0], np.minimum(windows[:, 1], windows[:, 0] + int(length))]
+            )
+            x0 = self._with_states(replace(candidate, windows=leads, x0=x0)).x0
+        # Those that it has were fitted to all of their window.
+        known = np.isin(windows[:, 0], candidate.windows[:, 0])
+        x0[known] = candidate.x0[np.searchsorted(candidate.windows[:, 0], windows[known, 0])]
+        return replace(candidate, windows=windows, x0=x0)
+
     def refit(self, candidate: PhysicalCandidate, windows: np.ndarray) -> Fit:
-        fresh = replace(candidate, damping=FRESH_DAMPING)
+        fresh = replace(candidate.with_prior(near=True), damping=FRESH_DAMPING)
         trained = self._family.descend(fresh, windows, _ITERATIONS, horizon=1)
         assert isinstance(trained, PhysicalCandidate)
         errors = self._family.errors(trained, trained.inputs.samples)
         variances = np.nansum(errors**2, axis=0) / np.isfinite(errors).sum(axis=0).clip(1)
-        typical = trained.in_units(trained.typical_states())
-        return Fit(trained.rescaled(typical), variances + ROUNDING, correlation_length(errors))
+        return Fit(trained.rescaled(), variances + ROUNDING, correlation_length(errors))
+
+    def _with_states(self, candidate: PhysicalCandidate) -> PhysicalCandidate:
+        """The first states that suit its free runs best, at its present parameters."""
+        still = replace(
+            candidate, spreads={}, loss="output error", start="free", damping=FRESH_DAMPING
+        )
+        x0 = self._family.descend(still, candidate.windows, _ITERATIONS, horizon=1).x0
+        return replace(candidate, x0=x0)
 
     def _from(self, guess: PhysicalCandidate, length: float) -> Fit:
         length = min(length, self._common)
         candidate = with_first_states(guess, self._spans, length)
-        flat, held = np.asarray(guess.spreads["theta"]), guess.traced.equations.hold
+        held = guess.traced.equations.hold
         candidate = candidate.with_hold(held is not False)
-        # The states first; then the parameters too, held near their guesses.
-        near = flat * np.where(guess.network.weights["theta"] == 0, 1, _DOUBT / FLAT)
-        for spread in 0 * flat, near:
-            fit = self.refit(replace(candidate, spreads={"theta": spread}), candidate.windows)
-            candidate = fit.candidate
+        candidate = self._with_states(candidate)
+        fit = self.refit(candidate.rescaled(), candidate.windows)
         while True:
             length = min(length * _GROWTH, self._common)
-            candidate = replace(fit.candidate, spreads=guess.spreads)
-            fit = self.refit(candidate, shortened(self._spans, length))
+            fit = self.refit(fit.candidate, shortened(self._spans, length))
             if length == self._common:
                 break
         if held is None and candidate.architecture.inputs:
@@ -124,10 +137,9 @@ class Shooting:
         rng, theta = np.random.default_rng(self._problem.seed), self._guess.network.weights["theta"]
         is_free = np.asarray(self._guess.spreads["theta"]) > 0
         for number in range(_MOST_STARTS - 3):
-            drawn = theta * _DOUBT ** (is_free * rng.uniform(-1.2, 1.2, len(theta)))
+            drawn = theta * DOUBT ** (is_free * rng.uniform(-1.2, 1.2, len(theta)))
             drawn = drawn.clip(*self._guess.bounds["theta"])
-            guess = replace(self._guess.with_weights(theta=drawn), centre={"theta": drawn})
-            yield guess, lengths[number % len(lengths)]
+            yield self._guess.with_weights(theta=drawn), lengths[number % len(lengths)]
 
 
 def _half_period(y: np.ndarray) -> float:
