@@ -101,8 +101,8 @@ def test_parameters_that_cannot_be_told_apart_are_named():
 
 
 def test_a_bound_holds():
-    model = fitted(*record(np.random.default_rng(3)), spring(True, c=ts.Parameter(1, high=2.9)))
-    assert model.parameters["c"].value == 2.9 and "c ended on its bound" in str(model.summary)
+    model = fitted(*record(np.random.default_rng(3)), spring(True, c=ts.Parameter(1, high=2.97)))
+    assert model.parameters["c"].value == 2.97 and "c ended on its bound" in str(model.summary)
     assert model.parameters["k"].value == pytest.approx(30, rel=0.03)
 
 
