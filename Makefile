@@ -4,6 +4,8 @@ VENV ?= .venv
 # The packages that `make benchmark` compares with need NumPy 2, so they live apart.
 PEERS ?= .venv-peers
 DEVICE ?= cpu
+# For an older driver or card, GPU=gpu-cuda12.
+GPU ?= gpu
 # The interpreter that makes the environment. By default a supported one is looked for.
 PYTHON ?=
 # More options for the study, such as ARGS="--set state=16".
@@ -20,7 +22,7 @@ endif
 
 BASE := $(VENV)/.installed
 DEV := $(VENV)/.installed-dev
-RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-gpu) \
+RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-$(GPU)) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
 .PHONY: help reproduce figures data quick extras control inspect benchmark accuracy gpu-check test lint clean
