@@ -1,33 +1,42 @@
 """MPC through its public interface, state estimation and checks included."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from theano_sysid.reproduce.control.task import CONTROLLER
 
 import theano_sysid as ts
 
-from ..worker import Arrays, Work
+from ..solves import solves_work
+from ..worker import Work
+
+SETTINGS = (
+    "horizon", "bounds", "rate_bounds", "output_bounds",
+    "output_weight", "terminal_weight", "input_weight", "change_weight",
+)  # fmt: skip
 
 
-def started_controller(model: ts.Model, watched: np.ndarray) -> ts.MPC:
-    """The swing-up's controller, on the bare model that the peer has, and solved more finely."""
-    changes = {"disturbance_rate": 0, "tolerance": 1e-6, "max_iterations": 100}
-    controller = ts.MPC(model, **CONTROLLER | changes)
-    controller.reset(np.zeros(len(watched)), watched)
-    return controller
+def controller_for(model: ts.Model, problem: dict[str, Any]) -> ts.MPC:
+    """On the bare model that the peer has, with no estimate of disturbances."""
+    return ts.MPC(model, disturbance_rate=0, **{name: problem[name] for name in SETTINGS})
 
 
-def solves(path: str, watched: np.ndarray, y: np.ndarray, reference: np.ndarray, **_: Any) -> Work:
-    model = ts.load(path)
+def solves(
+    path: str, watched: np.ndarray, y: np.ndarray, references: np.ndarray, skipped: int,
+    **problem: Any,
+) -> Work:  # fmt: skip
+    """The first `skipped` solves are part of the whole time, but are not reported one by one."""
+    controller = controller_for(ts.load(path), problem)
 
-    def run() -> Arrays:
-        # Setting up and the first, cold solve are timed too, though the peer is spared them.
-        controller, costs = started_controller(model, watched), []
-        for measurement in y:
+    def costs(samples: slice) -> Iterator[float]:
+        for measurement, reference in zip(y[samples], references[samples], strict=True):
             controller.step(measurement, reference)
-            costs.append(controller.plan.cost)  # type: ignore[union-attr]
-        # As logarithms, so that the cheap solves of balancing must agree as well.
-        return {"log costs": np.log(costs[1:])}
+            assert controller.plan is not None
+            yield controller.plan.cost
 
-    return Work(run)
+    def start() -> Iterator[float]:
+        controller.reset(np.zeros((len(watched), len(controller.input_names))), watched)
+        list(costs(slice(skipped)))
+        return costs(slice(skipped, None))
+
+    return solves_work(start)

@@ -1,12 +1,12 @@
 """The same MPC problems in CasADi, by multiple shooting, solved by IPOPT.
 
 The functions are compiled to machine code, and each solve starts from the last one's shifted
-solution and multipliers. The faster of the exact and the Gauss-Newton Hessian is reported.
+solution and multipliers. Output limits are hard, which spares it slack variables. The faster
+of the exact and the Gauss-Newton Hessian is reported.
 """
 
 import contextlib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +14,8 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from ..worker import Arrays, Work, fastest
+from ..solves import Solves, fastest_solves
+from ..worker import Work
 
 _COMPILED = {
     "jit": True,
@@ -46,38 +47,52 @@ def _symbolic_step(source: str) -> Callable[..., Any]:
     return module["advance"]
 
 
+def _limited(p: SimpleNamespace) -> tuple[list[int], np.ndarray]:
+    """Which of a sample's (outputs, changes of input) have limits, and those limits."""
+    limits = np.hstack([p.output_bounds, p.rate_bounds])
+    rows = np.flatnonzero(np.isfinite(limits).any(axis=0))
+    return rows.tolist(), limits[:, rows]
+
+
 def _least_squares(p: SimpleNamespace) -> tuple[Any, Any, Any, Any]:
-    """Variables (u₀, x₁, u₁, …, x_N), parameters, residuals, and the defects of the dynamics."""
+    """Variables (u₀, x₁, u₁, …, x_N), parameters, residuals, and the constraints of each sample.
+
+    Those are the defects of the dynamics, then whatever has limits.
+    """
     advance, n, m, N = _symbolic_step(p.source), p.order, p.applied.shape[1], p.horizon
     size, outputs = p.states.shape[1], p.y.shape[1]
     x, u, state, y = (ca.SX.sym("v", rows) for rows in (n, m, size, outputs))
     following, y_hat = advance(ca.vertcat(x, np.zeros(size - n)), u, np.full(outputs, np.nan))
-    dynamics, output = (ca.Function("f", [x, u], [f]) for f in (following[:n], y_hat - p.reference))
+    dynamics, output = (ca.Function("f", [x, u], [f]) for f in (following[:n], y_hat))
     corrected = ca.Function("corrected", [state, u, y], [advance(state, u, y)[0][:n]])
 
-    variables, parameters = ca.MX.sym("z", m + n, N), ca.MX.sym("p", size + outputs + m)
-    state, y, previous = ca.vertsplit(parameters, [0, size, size + outputs, size + outputs + m])
+    variables, parameters = ca.MX.sym("z", m + n, N), ca.MX.sym("p", size + 2 * outputs + m)
+    ends = np.cumsum([0, size, outputs, outputs, m]).tolist()
+    state, y, reference, previous = ca.vertsplit(parameters, ends)
     U, X = variables[:m, :], variables[m:, :]
     reached = ca.horzcat(corrected(state, U[:, 0], y), dynamics.map(N - 1)(X[:, :-1], U[:, 1:]))
     weights = np.tile(p.output_weight, (N, 1))
     weights[-1] += p.terminal_weight
+    y_hat = output.map(N)(X, ca.horzcat(U[:, 1:], U[:, -1]))
+    changes = U - ca.horzcat(previous, U[:, :-1])
     residuals = ca.veccat(
-        np.sqrt(weights.T) * output.map(N)(X, ca.horzcat(U[:, 1:], U[:, -1])),
+        np.sqrt(weights.T) * (y_hat - ca.repmat(reference, 1, N)),
         np.sqrt(p.input_weight) * U,
-        np.sqrt(p.change_weight) * (U - ca.horzcat(previous, U[:, :-1])),
+        np.sqrt(p.change_weight) * changes,
     )
-    return ca.vec(variables), parameters, residuals, ca.vec(reached - X)
+    limited = ca.vertcat(y_hat, changes)[_limited(p)[0], :]
+    return ca.vec(variables), parameters, residuals, ca.vec(ca.vertcat(reached - X, limited))
 
 
 def _solver(p: SimpleNamespace, hessian: str) -> Any:
-    z, parameters, residuals, defects = _least_squares(p)
+    z, parameters, residuals, constraints = _least_squares(p)
     options: dict[str, Any] = dict(_OPTIONS)
-    problem = {"x": z, "p": parameters, "f": ca.sumsqr(residuals), "g": defects}
+    problem = {"x": z, "p": parameters, "f": ca.sumsqr(residuals), "g": constraints}
     # The compiler writes into the current folder.
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         if hessian == "Gauss-Newton":
             J, sigma = ca.jacobian(residuals, z), ca.MX.sym("sigma")
-            arguments = [z, parameters, sigma, ca.MX.sym("multipliers", defects.numel())]
+            arguments = [z, parameters, sigma, ca.MX.sym("multipliers", constraints.numel())]
             H = ca.triu(2 * sigma * (J.T @ J))
             options["hess_lag"] = ca.Function("hessian", arguments, [H], _COMPILED)
         return ca.nlpsol("solver", "ipopt", problem, options)
@@ -95,31 +110,34 @@ def _first_guess(p: SimpleNamespace) -> np.ndarray:
 
 def solves(**problem: Any) -> Work:
     p = SimpleNamespace(**problem)
-    guess, parameters = _first_guess(p), np.hstack([p.states[1:], p.y[1:], p.applied[:-1]])
+    guess, parameters = (
+        _first_guess(p),
+        np.hstack([p.states[1:], p.y[1:], p.references[1:], p.applied[:-1]]),
+    )
     low, high = (
         ca.DM(np.tile([bound] * p.applied.shape[1] + [free] * p.order, p.horizon))
         for bound, free in zip(p.bounds, (-np.inf, np.inf), strict=True)
     )
+    least, most = (ca.DM(np.tile(np.pad(side, (p.order, 0)), p.horizon)) for side in _limited(p)[1])
 
     def shifted(values: Any) -> np.ndarray:
         rows = np.reshape(np.array(values), (p.horizon, -1))
         return np.vstack([rows[1:], rows[-1]]).ravel()
 
-    @cache
-    def build(hessian: str) -> Work:
+    def build(hessian: str) -> Solves:
         solver = _solver(p, hessian)
 
-        def run() -> Arrays:
-            found, costs = (
-                {"x": guess, "lam_x": 0 * guess, "lam_g": np.zeros(p.horizon * p.order)},
-                [],
-            )
+        def run() -> Iterator[float]:
+            found = {"x": guess, "lam_x": 0 * guess, "lam_g": np.zeros(least.numel())}
             for row in parameters:
                 start = {f"{name}0": shifted(found[name]) for name in ("x", "lam_x", "lam_g")}
-                found = solver(**start, p=row, lbx=low, ubx=high, lbg=0, ubg=0)
-                costs.append(float(found["f"]))
-            return {"log costs": np.log(costs)}
+                found = solver(**start, p=row, lbx=low, ubx=high, lbg=least, ubg=most)
+                yield float(found["f"])
 
-        return Work(run, f"multiple shooting, compiled, warm start, {hessian} Hessian")
+        return run
 
-    return build(fastest(["exact", "Gauss-Newton"], build))
+    forms = {
+        f"multiple shooting, compiled, warm start, {hessian} Hessian": build(hessian)
+        for hessian in ("exact", "Gauss-Newton")
+    }
+    return fastest_solves(forms)

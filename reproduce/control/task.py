@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from theano_sysid import MPC, Model
+from theano_sysid.control.horizon import ShortHorizonError
 from theano_sysid.control.mpc import SolveWarning
 
 from ..systems.cart_pole import MAX_FORCE, TRACK, advance, measure, state_at
@@ -48,13 +49,16 @@ def run_trial(model: Model, seed: int) -> Trial:
     """Control the true plant from hanging. The controller gets noisy measurements alone."""
     rng = np.random.default_rng([1, seed])
     state = state_at(*(rng.uniform(-_START, _START) + np.array([0, np.pi, 0, 0])))
-    controller, trial = MPC(model, **CONTROLLER), Trial(*np.full((3, SAMPLES), np.nan))
-    watched, force = [], 0.0
+    trial, watched, force = Trial(*np.full((3, SAMPLES), np.nan)), [], 0.0
+    try:
+        controller = MPC(model, **CONTROLLER)
+    except ShortHorizonError:  # With this model nothing is tried, and the pole hangs.
+        controller = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SolveWarning)  # The next sample goes on from this plan.
         for t in range(SAMPLES):
             y = measure(state, rng)
-            if t < WATCHED_SAMPLES:
+            if t < WATCHED_SAMPLES or controller is None:
                 watched.append(y)
             else:
                 if t == WATCHED_SAMPLES:

@@ -14,7 +14,7 @@ from ..graphs.residual import Ensemble, Residual
 _SIZES = np.array([0, 4, 8, 16, 32, 64, 128])
 _NO_KNOTS = np.zeros(0)
 # Pairs of matrices through which one signal reads the state and the input.
-_READERS = ("A", "B"), ("C", "D"), ("W_x", "W_u"), ("P_x", "P_u")
+READERS = ("A", "B"), ("C", "D"), ("W_x", "W_u"), ("P_x", "P_u")
 
 
 def blank(
@@ -95,7 +95,7 @@ def tapped(network: Network, sources: np.ndarray, delays: np.ndarray) -> Network
     from_state = (np.arange(order) == (starts[sources] + delays - 1)[:, None]) & (delays > 0)[
         :, None
     ]
-    for on_state, on_input in (pair for pair in _READERS if pair[0] in w):
+    for on_state, on_input in (pair for pair in READERS if pair[0] in w):
         w[on_state] += w[on_input] @ from_state
         w[on_input] = w[on_input] @ (picks * (delays == 0)[:, None])
     w["lines"] = np.zeros((order, inputs))
