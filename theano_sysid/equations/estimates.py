@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 def with_error(value: float, error: float) -> str:
     """Two digits of the error, and those of the value that go as far."""
     if not 0 < error < math.inf:
-        return f"{value:.6g}"
+        return f"{value:.3g}" if error else f"{value:.6g}"
     last = math.floor(math.log10(max(error, 1e-9 * abs(value)))) - 1
     value, error = round(value, -last) + 0.0, max(round(error, -last), 10.0**last)
     first = math.floor(math.log10(max(abs(value), error)))

@@ -36,10 +36,16 @@ class Taps(Inputs):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProcessCandidate(BoundedCandidate):
     forms: tuple
+    keeps_offsets: bool
 
     @classmethod
     def of(
-        cls, problem: Problem, paths: Sequence[Path], offsets: np.ndarray, most_delay: int | None
+        cls,
+        problem: Problem,
+        paths: Sequence[Path],
+        offsets: np.ndarray,
+        most_delay: int | None,
+        keeps_offsets: bool = False,
     ) -> "ProcessCandidate":
         """With `most_delay`, a fraction may run past its sample: the response is extrapolated."""
         samples, known = problem.samples, problem.known
@@ -63,7 +69,8 @@ class ProcessCandidate(BoundedCandidate):
                 sizes = {"gain": abs(path.gain), "lag": value, "lag_2": value, "fraction": path.lag}
                 rows.append((value, sizes.get(name) or 1, name in free, low, high))
         # An integrator's first state serves as the offset.
-        rows += [(each, 1, j not in drifting, -np.inf, np.inf) for j, each in enumerate(offsets)]
+        moves = [j not in drifting and not keeps_offsets for j in range(outputs)]
+        rows += [(each, 1, moves[j], -np.inf, np.inf) for j, each in enumerate(offsets)]
         value, scale, is_free, low, high = np.transpose(rows)
         scale = scale_of(scale)
         traced = process_equations(inputs, outputs)
@@ -75,6 +82,7 @@ class ProcessCandidate(BoundedCandidate):
             "Box–Jenkins" if problem.feedback or drifting else "output error", "stable",
             "rest" if problem.at_rest and not drifting else "free",
             bounds={"theta": np.array([low, high]) / scale}, forms=tuple(p.form for p in paths),
+            keeps_offsets=keeps_offsets,
         )  # fmt: skip
 
     @property

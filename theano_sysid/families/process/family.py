@@ -38,7 +38,7 @@ class ProcessFamily(StateSpaceFamily):
         super().__init__(problem, earlier, alone)
         self._inputs, self._outputs = problem.samples.u.shape[1], problem.samples.y.shape[1]
         self._most_delay = min(MAX_DELAY // self._inputs, problem.samples.longest // 2)
-        self._tried: dict[tuple, ProcessCandidate | None] = {}
+        self._tried: set[tuple] = set()
 
     @classmethod
     def objection(cls, known: Known, inputs: int, outputs: int) -> str | None:
@@ -86,7 +86,7 @@ class ProcessFamily(StateSpaceFamily):
         for paths, offsets in self._variations(leaders) if number else self._first_models():
             forms = tuple(path.form for path in paths)
             if forms not in self._tried:
-                self._tried[forms] = None
+                self._tried.add(forms)
                 proposals.append(
                     ProcessCandidate.of(self.problem, paths, offsets, self._most_delay)
                 )
@@ -124,7 +124,6 @@ class ProcessFamily(StateSpaceFamily):
             candidate, folds, _ITERATIONS * self.seconds(candidate, len(folds.blocks))
         )
         assert isinstance(trial.candidate, ProcessCandidate)
-        self._tried[candidate.forms] = trial.candidate
         return trial._replace(slow_poles=self._slow_poles(trial.candidate))
 
     def _shifted(
@@ -148,7 +147,9 @@ class ProcessFamily(StateSpaceFamily):
         return int(np.sum(is_slow(1 / np.array(lags), len(self.problem.samples.y))))
 
     def _split(self, candidate: ProcessCandidate, most_delay: int | None) -> ProcessCandidate:
-        new = ProcessCandidate.of(self.problem, candidate.paths, candidate.offsets, most_delay)
+        new = ProcessCandidate.of(
+            self.problem, candidate.paths, candidate.offsets, most_delay, candidate.keeps_offsets
+        )
         return replace(new, windows=candidate.windows, x0=candidate.x0)
 
     def kind_of(self, candidate: Candidate) -> Kind:
@@ -181,9 +182,16 @@ class ProcessFamily(StateSpaceFamily):
         )
 
     def _one_lag_note(self, best: ProcessCandidate) -> list[str]:
-        plain = self._tried.get(("lag",))
-        if not plain or best.forms not in (("two lags",), ("equal lags",)):
+        if best.forms not in (("two lags",), ("equal lags",)):
             return []
+        # From the level of rest that the better model found: a lag too few would move it.
+        first = self.problem.samples.u[0, 0] * (best.start == "rest")
+        path = next(best.paths[0].neighbours())._replace(rest=first)
+        level = best.offsets + path.gain * first
+        plain = ProcessCandidate.of(self.problem, [path], level, None, best.start == "rest")
+        plain = replace(plain, windows=best.windows, x0=best.x0 - first)
+        plain = self._shifted(plain, best.windows, "output error")
+        plain = self._shifted(plain, best.windows, best.loss)
         rows = estimates(self, plain, *in_units(plain, self.problem.units))[0].parameters
         figures = (f"{name.replace('_', ' ')} {Estimate(*row)}" for name, row in rows.items())
         return [f"With one lag, as tuning rules ask: {', '.join(figures)}."]
