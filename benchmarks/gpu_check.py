@@ -21,6 +21,7 @@ from theano_sysid.data.whitening import Whitening
 from theano_sysid.families.rnn.initial import glorot
 from theano_sysid.families.rnn.settings import RnnSettings, Run
 from theano_sysid.families.rnn.training import train_rnns
+from theano_sysid.graphs.gated import Gru, Lstm
 from theano_sysid.graphs.losses import window_loop
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.graphs.updates import RMSPROP
@@ -64,7 +65,7 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[f
     return time.perf_counter() - start, result
 
 
-def check(data: Splits, settings: RnnSettings, runs: Sequence[Run]) -> None:
+def check(data: Splits, settings: RnnSettings, runs: Sequence[Run], cell: type[Rnn] = Rnn) -> None:
     """A few updates of every phase must give Aesara's weights, and the same bits when alone."""
     settings = replace(settings, updates=3, validate_every=3, pretrain_updates=2)
 
@@ -75,7 +76,7 @@ def check(data: Splits, settings: RnnSettings, runs: Sequence[Run]) -> None:
                 "training loss": rnn.training_curve,
                 "validation loss": rnn.validation_curve,
             }
-            for rnn in train_rnns(*data, settings, members, backend)
+            for rnn in train_rnns(*data, settings, members, backend, cell=cell)
         ]
 
     seconds, found = timed(results, "cuda", runs)
@@ -83,9 +84,18 @@ def check(data: Splits, settings: RnnSettings, runs: Sequence[Run]) -> None:
         check_agreement("CUDA", expected, ours, _TOLERANCE)
     check_agreement("a run on its own", found[-1], results("cuda", runs[-1:])[0], 0)
     print(
-        f"State {settings.state}, batch {settings.batch}: within {_TOLERANCE:g} of Aesara, and "
-        f"repeatable to the bit ({seconds:.1f} s with compiling)"
+        f"{cell.__name__}, state {settings.state}, batch {settings.batch}: within {_TOLERANCE:g} "
+        f"of Aesara, and repeatable to the bit ({seconds:.1f} s with compiling)"
     )
+
+
+def check_crowd(data: Splits, settings: RnnSettings) -> None:
+    """More blocks than fit the card at once. A race between them would make some copy differ."""
+    copies, updates = [Run(0)] * 150, 2000
+    first, *others = train_rnns(*data, replace(settings, updates=updates), copies, "cuda")
+    for other in others:
+        check_agreement("a copy of the same run", first.weights, other.weights, 0)
+    print(f"{len(copies)} copies of one run, {updates} updates each: equal to the bit")
 
 
 def time_study(systems: Sequence[Splits], settings: RnnSettings, runs: Sequence[Run]) -> str:
@@ -158,8 +168,11 @@ def run(simulate: bool, jax_python: str | None) -> None:
     short = whitened("nonlinear_msd", *((1, 6) if simulate else (3, 300)))
     check(short, settings, every_kind(1))
     if not simulate:
-        # Ragged tiles, two passes over the batch, and weights too large for shared memory.
+        # Ragged tiles, a ragged team, and weights too large for shared memory.
         check(short, replace(settings, state=83, batch=70), [Run(0), Run(1)])
+        for cell, state in (Gru, 22), (Lstm, 20):
+            check(short, replace(settings, state=state), [Run(0), Run(1)], cell)
+        check_crowd(short, settings)
     systems = [short] if simulate else [whitened(name) for name in SYSTEMS]
     runs = every_kind(seeds)
     print(time_study(systems, settings, runs))

@@ -8,6 +8,8 @@ from numba import cuda
 from .intrinsics import SIMULATED
 
 Version = tuple[int, int]
+# The driver's CU_CTX_SCHED_BLOCKING_SYNC.
+_SLEEP_WHILE_WAITING = 4
 
 
 def require_card() -> None:
@@ -50,4 +52,10 @@ def _older_toolkit(would_help: bool) -> str:
 
 def card_in_turn(turn: int) -> AbstractContextManager[Any]:
     """Within it, kernels run on this machine's next card: turn 0 takes the first."""
-    return cuda.gpus[turn % len(cuda.gpus)]
+    card = cuda.gpus[turn % len(cuda.gpus)]
+    if not SIMULATED:
+        from numba.cuda.cudadrv.driver import driver
+
+        # By default each thread that waits for the card keeps a core busy.
+        driver.cuDevicePrimaryCtxSetFlags(card.id, _SLEEP_WHILE_WAITING)
+    return card

@@ -29,7 +29,9 @@ class Queue:
     def upload(self, name: str, values: np.ndarray) -> Any:
         array = self.reserve(name, values.size, values.dtype)
         if values.size:
-            array.copy_to_device(np.ravel(values), stream=self._stream)
+            flat = np.ravel(values)
+            array.copy_to_device(flat, stream=self._stream)
+            self._stream.synchronize()  # `flat` must outlive the copy.
         return array
 
     def launch(self, grid: tuple[int, ...], *arguments: Any) -> None:

@@ -25,10 +25,10 @@ def print_enrolment(kernel: Kernel) -> None:
 
 def print_meeting(kernel: Kernel) -> None:
     """Wait for the team, and see what it wrote. ``counters[1 + model]`` starts at zero."""
-    kernel.line("arrivals += members", "cuda.syncthreads()")
+    kernel.line("arrivals += members", "cuda.threadfence()", "cuda.syncthreads()")
     with kernel.block("if thread == 0:"):
         kernel.line("cuda.threadfence()", "arrived = cuda.atomic.add(counters, 1 + model, 1) + 1")
         with kernel.block("while arrived < arrivals:"):
             kernel.line("arrived = cuda.atomic.add(counters, 1 + model, 0)")
         kernel.line("cuda.threadfence()")
-    kernel.line("cuda.syncthreads()")
+    kernel.line("cuda.syncthreads()", "cuda.threadfence()")
