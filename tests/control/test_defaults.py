@@ -10,7 +10,7 @@ from scipy.signal import cont2discrete, tf2ss
 
 import theano_sysid as ts
 from theano_sysid.control.dead_time import DeadTimes
-from theano_sysid.optimise.networks import delayed, tapped
+from theano_sysid.optimise.networks import blank, delayed, tapped
 
 pytestmark = pytest.mark.filterwarnings("error::theano_sysid.control.mpc.SolveWarning")
 STABLE = ["lags", "wrong way", "ringing"]
@@ -135,3 +135,30 @@ def test_only_the_delay_that_all_effects_share_is_taken_out(make_model):
         stepper.step(u, y)
     controller.state = stepper.state
     np.testing.assert_allclose(controller.state, stepper.state)
+
+
+def test_a_network_that_is_unstable_at_one_reference_only(linear_model):
+    network = blank(1, 1, 2, 1)
+    given = {
+        "A": [[1, 0.1], [-0.1, 0.97]], "B": [[0], [0.1]], "C": [[1, 0]], "K": [[0.5], [0.6]],
+        "W_x": [[2, 0]], "c": [-2], "V_x": [[0], [0.15]], "b": [0, 0.1],
+    }  # fmt: skip
+    network.weights.update({name: np.array(values, float) for name, values in given.items()})
+    model = replace(linear_model([[0]], [[0]], [[0]]), network=network)
+    assert abs(model.linearize(y=1).poles).max() > 1.1 > 1 > abs(model.linearize().poles).max()
+    controller = ts.MPC(model, bounds=(-1.5, 1.5), delay=1)
+    plant, y = model.stepper(), None
+    for reference in 1, -0.5:
+        for _ in range(200):
+            y = plant.step(1.2 * controller.step(y, reference))
+        assert y == pytest.approx(reference, abs=0.01)
+
+
+def test_a_plan_leaves_a_region_where_the_input_does_nothing(linear_model):
+    network = blank(1, 1, 2, 1)
+    weights = network.weights
+    weights["A"][0, 0], weights["V_x"][0], weights["W_u"][0], weights["C"][0, 0] = 0.8, 0.2, 1, 1
+    model = replace(linear_model([[0]], [[0]], [[0]]), network=network)
+    controller = ts.MPC(model, delay=1, change_weight=1e-4)
+    controller.reset([-40.0] * 50, [-1.0] * 50)
+    assert settle(controller, 100, reference=0.5) == pytest.approx(0.5, abs=0.01)

@@ -58,39 +58,48 @@ class Timing(NamedTuple):
         return min(self.dead_time + self.settling + self.slewing, MAX_HORIZON)
 
     @property
-    def longest(self) -> int:
-        return self.dead_time + self.growth
-
-    @property
     def default_horizon(self) -> int:
         wanted = max(self.needed, self.dead_time + self.open_loop, _SHORTEST)
-        return min(wanted, self.longest, MAX_HORIZON)
+        return min(wanted, self.dead_time + self.growth, MAX_HORIZON)
 
 
-def plan_times(
+class Schedule(NamedTuple):
+    """The horizon, how far the controller would like to look, and the moves in the horizon."""
+
+    horizon: int
+    lookahead: int
+    moves: int
+
+    def times(self, plant: Plant, regulator: Regulator) -> np.ndarray:
+        """The samples at which inputs are chosen, as far ahead as this linearisation allows."""
+        horizon, lookahead, moves = self
+        if plant.long_range:
+            lookahead = min(lookahead, plant.dead_time + _growth_time(regulator))
+        times = block_ends(min(horizon, lookahead), moves)
+        if lookahead > horizon:
+            tail_moves = max(_TAIL_MOVES, moves // 2 - len(times))
+            times = np.r_[times, horizon + block_ends(lookahead - horizon, tail_moves)]
+        if len(times) * len(plant.free) > MAX_UNKNOWNS:
+            raise ValueError(
+                f"{len(times)} moves of {len(plant.free)} inputs are past the limit of "
+                f"{MAX_UNKNOWNS} unknowns; lower moves"
+            )
+        return times
+
+
+@np.errstate(all="ignore")
+def choose_schedule(
     plant: Plant, weights: Weights, terminal: np.ndarray | None, slewing: float,
     horizon: int | None, moves: int | None,
-) -> tuple[int, np.ndarray]:  # fmt: skip
-    """The horizon, and the samples at which inputs are chosen. They may go on past it."""
+) -> Schedule:  # fmt: skip
     moves = moves or (_LINEAR_MOVES if plant.linear and horizon else _MOVES)
-    with np.errstate(all="ignore"):
-        found = timing(plant, weights, slewing)
-        horizon = lookahead = int(horizon or found.default_horizon)
-        if terminal is None:
-            lookahead = max(horizon, found.needed)
-        elif plant.long_range:
-            _check_horizon(plant, weights, terminal, horizon)
-    lookahead = min(lookahead, found.longest)
-    times = block_ends(min(horizon, lookahead), moves)
-    if lookahead > horizon:
-        tail_moves = max(_TAIL_MOVES, moves // 2 - len(times))
-        times = np.r_[times, horizon + block_ends(lookahead - horizon, tail_moves)]
-    if len(times) * len(plant.free) > MAX_UNKNOWNS:
-        raise ValueError(
-            f"{len(times)} moves of {len(plant.free)} inputs are past the limit of "
-            f"{MAX_UNKNOWNS} unknowns; lower moves"
-        )
-    return horizon, times
+    found = timing(plant, weights, slewing)
+    horizon = int(horizon or found.default_horizon)
+    if terminal is None:
+        return Schedule(horizon, max(horizon, found.needed), moves)
+    if plant.long_range:
+        _check_horizon(plant, weights, terminal, horizon)
+    return Schedule(horizon, horizon, moves)
 
 
 def slewing_time(bounds: np.ndarray, rates: np.ndarray, u_scale: np.ndarray) -> float:
@@ -112,14 +121,19 @@ def timing(plant: Plant, weights: Weights, slewing: float) -> Timing:
         eager = plant.regulator(Weights(weights.Q, 0 * weights.R, _EAGER * weights.S), plant.rest)
         most = _RUNAWAY_TIMES * ordinary
         settling = max(ordinary, eager.settling_time(most, _RUNAWAY_LEFT) or most)
-    sizes = _impulse_response_sizes(regulator)
-    early = max(sizes[: len(regulator.A) + 1].max(), 1.0)
-    too_large = ~(sizes <= _MOST_GROWTH * early)
-    growth = int(too_large.argmax()) if too_large.any() else MAX_HORIZON
-    travelled = np.cumsum(sizes[: min(growth, 4 * _LONGEST)])
+    growth = _growth_time(regulator)
+    travelled = np.cumsum(_impulse_response_sizes(regulator)[: min(growth, 4 * _LONGEST)])
     open_loop = min(int(np.searchsorted(travelled, (1 - _UNSETTLED) * travelled[-1])), _LONGEST)
     settling = min(settling, MAX_HORIZON if plant.linear else 3 * _LONGEST)
     return Timing(plant.dead_time, settling, slewing, open_loop, growth)
+
+
+@np.errstate(all="ignore")
+def _growth_time(regulator: Regulator) -> int:
+    sizes = _impulse_response_sizes(regulator)
+    early = max(sizes[: len(regulator.A) + 1].max(), 1.0)
+    too_large = ~(sizes <= _MOST_GROWTH * early)
+    return max(int(too_large.argmax()), 1) if too_large.any() else MAX_HORIZON
 
 
 def _impulse_response_sizes(regulator: Regulator) -> np.ndarray:

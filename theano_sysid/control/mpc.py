@@ -22,7 +22,7 @@ from .arguments import (
 )
 from .dead_time import InputHistory
 from .estimator import Estimator
-from .horizon import MAX_HORIZON, plan_times, slewing_time
+from .horizon import MAX_HORIZON, choose_schedule, slewing_time
 from .objective import Objective
 from .planner import Outcome, Planner
 from .plant import Plant
@@ -106,7 +106,7 @@ class MPC:
         At how many samples of the horizon the inputs are chosen; they ramp in between. By default
         50, or 100 for a linear model with a given `horizon`.
     tolerance, max_iterations
-        A solve ends when an iteration promises less than this share of the cost.
+        A solve ends when less than this share of the cost is left to gain.
 
     Attributes
     ----------
@@ -165,7 +165,7 @@ class MPC:
         u_reference = per_channel(input_reference, "input_reference", len(free))
 
         plant = Plant(model, free)
-        self._dynamics, delays = plant.dynamics, plant.delays
+        self._dynamics = plant.dynamics
         tunes_S = change_weight is None and terminal_weight is None
         weights, self.disturbance_rate = robust_tuning(plant, weights, tunes_S, disturbance_rate)
         self._objective = Objective(
@@ -173,16 +173,29 @@ class MPC:
             offset_free=self.disturbance_rate > 0,
         )  # fmt: skip
         slewing = slewing_time(bounds, rates, u_scale)
-        self.horizon, times = plan_times(plant, weights, terminal_weight, slewing, horizon, moves)
+        self._schedule = choose_schedule(plant, weights, terminal_weight, slewing, horizon, moves)
+        self.horizon, self._plant, self._hard_limits = (
+            self._schedule.horizon,
+            plant,
+            (bounds, rates),
+        )
         self._estimator = Estimator(plant.dynamics, model.whitening, self.disturbance_rate)
-        self._planner = planner = Planner(plant, self._estimator.estimate, times, 1 - self._delay)
-        planner.problem.limits.inputs[:], planner.problem.limits.rates[:] = bounds, rates
-        inputs = planner.problem.situation.inputs
-        self._history = InputHistory(inputs[: delays.max() + 1], plant.dead_times)
-        self._ahead = inputs[delays.max() + 1 :]
-        self._forecast = np.zeros((len(self._ahead), len(measured)))
-        self._shown = np.minimum(np.arange(self.horizon + 1), len(self._ahead) - 1)
+        self._lay_out_plan()
         self.reset()
+
+    def _lay_out_plan(self) -> None:
+        """A new planner, which looks as far ahead as the present linearisation allows."""
+        plant, past = self._plant, self._plant.delays.max() + 1
+        times = self._schedule.times(plant, self._objective.regulator)
+        self._planner = Planner(plant, self._estimator.estimate, times, 1 - self._delay)
+        _, _, now, _, limits = self._planner.problem
+        limits.inputs[:], limits.rates[:] = self._hard_limits
+        self._history, self._ahead = (
+            InputHistory(now.inputs[:past], plant.dead_times),
+            now.inputs[past:],
+        )
+        self._forecast = np.zeros((len(self._ahead), len(self._measured)))
+        self._shown = np.minimum(np.arange(self.horizon + 1), len(self._ahead) - 1)
 
     @property
     def state(self) -> np.ndarray:
@@ -226,9 +239,9 @@ class MPC:
             if len(u) != len(y):
                 raise ValueError(f"u has {len(u)} samples but y has {len(y)}")
         self.plan: Plan | None = None
-        self._y, history = self._dynamics.unmeasured, self._history
         self._estimator.reset()
         self._objective.reset()
+        self._y, history = self._dynamics.unmeasured, self._history
         self._has_past = u is not None and len(u) > 0
         if self._has_past:
             history.rows[:] = u[0]
@@ -277,13 +290,16 @@ class MPC:
         SolveWarning
             If the solve did not converge; `plan.status` says so too.
         """
-        unmeasured, planner = self._dynamics.unmeasured, self._planner
+        unmeasured = self._dynamics.unmeasured
         y = unmeasured if y is None else sample(y, "y", self.model.output_names, missing=True)
         if applied is not None:
             applied = sample(applied, "applied", self.input_names)
         self._read_schedules(reference, forecast, price, output_bounds)
+        if reference is not None and self._objective.follow_reference(self._planner):
+            self._adapt_lookahead()
+            self._read_schedules(reference, forecast, price, output_bounds)
         self._observe(y, applied)
-        estimate = self._estimator.estimate
+        planner, estimate = self._planner, self._estimator.estimate
         self._objective.update(planner, estimate, reference is not None, price is not None)
 
         outcome = planner.solve(*self._stopping)
@@ -292,6 +308,15 @@ class MPC:
         if outcome.status != sqp.CONVERGED:
             self._report(self.plan)
         return self.plan.u[0].copy()
+
+    def _adapt_lookahead(self) -> None:
+        """A nonlinear plant may be unstable at one reference, and stable at another."""
+        times = self._schedule.times(self._plant, self._objective.regulator)
+        if not np.array_equal(times, self._planner.problem.layout.times):
+            past = self._history.rows
+            self._lay_out_plan()
+            self._history.rows[:] = past
+            self._planner.restart(self._u[self._free])
 
     def _read_schedules(self, reference: Any, forecast: Any, price: Any, bounds: Any) -> None:
         names, (_, _, _, cost, limits) = self.model.output_names, self._planner.problem

@@ -40,21 +40,19 @@ class Objective:
         return self._weights._replace(Q=self._weights.Q + extra)
 
     def reset(self) -> None:
-        self._regulator, self._linearised_at = (
+        self.regulator, self._linearised_at = (
             self._first_regulator,
             np.full_like(self._y_scale, np.inf),
         )
-        self._in_force: tuple[bool, float, Regulator] | None = None
+        self._in_force: tuple[bool, float, Regulator, Planner] | None = None
 
     def update(self, planner: Planner, estimate: Estimate, tracking: bool, priced: bool) -> None:
         """Bring the planner's cost up to date with the reference and prices that it holds."""
         cost = planner.problem.cost
-        if tracking and not self._plant.linear and self._terminal is None:
-            self._follow_reference(planner)
         price_scale = float(np.abs(cost.price).max(axis=0) @ self._u_scale) if priced else 0.0
         # Rounded, so that the matrices seldom change.
         price_scale = price_scale and 2.0 ** round(math.log2(price_scale))
-        wanted = tracking, price_scale, self._regulator
+        wanted = tracking, price_scale, self.regulator, planner
         if wanted != self._in_force:
             planner.weigh(*self._matrices(tracking, price_scale), price_scale)
             self._in_force = wanted
@@ -69,18 +67,23 @@ class Objective:
                 S = _SMOOTHING * price_scale * S
             return Weights(0 * Q, R, S), np.zeros((0, n + len(Q) + len(R)))
         if self._terminal is None:
-            return self._weights, self._regulator.terminal
+            return self._weights, self.regulator.terminal
         root = matrix_root(self._last_weights.Q, self._y_scale)
         return self._weights, np.pad(root, [(0, 0), (n, len(R))])
 
-    def _follow_reference(self, planner: Planner) -> None:
+    def follow_reference(self, planner: Planner) -> bool:
+        """Linearise a nonlinear model again if its reference has moved. Returns whether it did."""
         plant, reference = self._plant, planner.problem.cost.reference[-1]
+        if plant.linear or self._terminal is not None:
+            return False
         if (abs(reference - self._linearised_at) > _FAR * self._y_scale).any():
             self._linearised_at = reference.copy()
             u = planner.problem.situation.inputs[-1].copy()
             u[plant.free] = planner.path.u[-1]
             if point := plant.equilibrium(u, reference):
-                self._regulator = plant.regulator(self._weights, point)
+                self.regulator = plant.regulator(self._weights, point)
+                return True
+        return False
 
     def _input_target(self, planner: Planner, estimate: Estimate) -> np.ndarray:
         """u₀: the input that holds the last reference, under the last forecast."""

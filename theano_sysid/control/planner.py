@@ -16,6 +16,8 @@ from .shooting import Cost, Layout, Limits, Path, Problem, Situation
 # Passing an output bound by the output's spread, for a sample, costs this many typical errors.
 _PENALTY = 1e6
 _LAST_DIGITS = 1e-13
+# A whitened gain below this gives the solver nothing to go by.
+_FLAT = 1e-6
 
 
 class Outcome(NamedTuple):
@@ -137,6 +139,26 @@ class Planner:
         self._cold = self._changed = True
 
     def solve(self, tolerance: float, max_iterations: int) -> Outcome:
+        outcome = self._improve(tolerance, max_iterations)
+        if outcome.status != sqp.FAILED and not self._is_flat():
+            return outcome
+        # The plan may lie where the model has no value or no slope, as with an empty tank.
+        free, last_plan = self.problem.layout.free, self.path.u.copy()
+        self.restart(self._whitening.u_mean[free])
+        again = self._improve(tolerance, max_iterations)
+        if not np.isfinite(again.cost):
+            self.path.u[:] = self.problem.situation.inputs[-len(last_plan) :, free] = last_plan
+        return again._replace(iterations=outcome.iterations + again.iterations)
+
+    def _is_flat(self) -> bool:
+        """Whether a nonlinear model's last outputs do not answer to any move."""
+        if self._linear:
+            return False
+        program, y_scale = self._program, self._whitening.y_scale
+        slopes = abs(program.rows[-len(y_scale) :, :-1]) @ program.unit[: len(program.x)]
+        return bool((slopes < _FLAT * y_scale).all())
+
+    def _improve(self, tolerance: float, max_iterations: int) -> Outcome:
         settings = sqp.Settings(
             self._linear, self._cold, self._changed, self._scale, self._rounding, tolerance,
             max_iterations,

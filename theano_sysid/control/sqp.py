@@ -23,7 +23,7 @@ CONVERGED, ITERATION_LIMIT, FAILED = range(3)
 # As a share of the cost's scale. It settles moves that nothing else does.
 _LEAST_DAMPING = 1e-12
 _HALVINGS, _SUFFICIENT = 8, 0.1
-_FASTEST_SHRINKING = 0.01
+_FASTEST_SHRINKING, _MOST_STALLS = 0.01, 5
 
 
 class Settings(NamedTuple):
@@ -58,7 +58,7 @@ def solve(
     """Move the last plan on by a sample, and improve it. Returns status, cost and iterations."""
     _shift(problem.layout, path, program)
     cost = evaluate(problem, path, settings.cold or settings.linear)
-    progress = _Progress(cost, 0.0, 0.0, False)
+    progress, stalls = _Progress(cost, 0.0, 0.0, False), 0
     for iteration in range(1, settings.max_iterations + 1):
         cost = progress.cost
         if not np.isfinite(cost):
@@ -81,6 +81,9 @@ def solve(
         progress = _search(problem, settings, path, trial, work, program, progress)
         if progress.done and solved:
             return CONVERGED, progress.cost, iteration
+        stalls = stalls + 1 if progress.cost == cost else 0
+        if stalls == _MOST_STALLS:
+            return FAILED, cost, iteration
     return ITERATION_LIMIT, progress.cost, settings.max_iterations
 
 
