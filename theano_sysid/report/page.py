@@ -174,6 +174,8 @@ def _response_figures(evaluation: Evaluation, outputs: Sequence[int]) -> list[st
         axes = _axes(_HALF, _PAIR_HEIGHT, len(heights), height_ratios=heights)
         plots.plot_bode(model, *pair, axes, measured, response)
         text = "Dots are measured from these data, and are faint where the data say little."
+        if not model.is_linear:
+            text += " They average over large moves, where the line is for small ones."
         figures.append(_figure(axes[0], "Bode plot", text * bool(measured)))
     shown = _text(f"The strongest {_MOST_PAIRS} of {effects.size} pairs are drawn.", "small")
     return [f'<div class="grid pairs">{"".join(figures)}</div>', shown * (len(pairs) > _MOST_PAIRS)]
