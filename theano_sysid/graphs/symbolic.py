@@ -17,6 +17,8 @@ _FLAGS = ",".join(
     filter(None, ["blas__ldflags=,cxx=,floatX=float32", os.environ.get("AESARA_FLAGS")])
 )
 logging.getLogger("aesara.tensor.blas").setLevel(logging.ERROR)
+# Some of its derivatives pass NumPy a type where a dtype belongs.
+warnings.filterwarnings("ignore", "in the future the `.dtype`", DeprecationWarning)
 
 with mock.patch.dict(os.environ, AESARA_FLAGS=_FLAGS), warnings.catch_warnings():
     warnings.simplefilter("ignore")
