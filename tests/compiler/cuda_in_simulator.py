@@ -105,7 +105,7 @@ def poisoned(size, dtype, stream):
 
 @pytest.fixture(autouse=True)
 def fresh_kernels(monkeypatch):
-    monkeypatch.setattr(layout, "MOST_LANES", 4)
+    monkeypatch.setattr(layout, "LANES", 4)
     bptt.training_kernel.cache_clear()
     prediction.prediction_kernel.cache_clear()
 

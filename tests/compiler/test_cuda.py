@@ -63,7 +63,7 @@ def double_precision(ptx):
 @pytest.mark.parametrize("name", [*TRAINED, *RUN])
 def test_the_studys_kernels_compile_for_hopper_in_single_precision(name):
     if name in TRAINED:
-        printed = training_kernel(TRAINED[name](), RMSPROP, STUDY.batch)
+        printed = training_kernel(TRAINED[name](), RMSPROP)
     else:
         printed = prediction_kernel(RUN[name]())
     ptx = printed.kernel.ptx((9, 0))

@@ -261,7 +261,7 @@ class ResidualFamily(StateSpaceFamily):
         sd |= {name: sd[name] * candidate.step for name in _STATE_EQUATION}
         sd |= {name: sd[name] / candidate.tightness for name in _UNITS}
         if candidate.is_fed:
-            sd |= dict.fromkeys(["K", "K_h", "W_e"], 1.0)
+            sd |= {"K": 1.0, "K_h": 1.0 * recipe.gated, "W_e": 1.0 * recipe.gated}
         sd |= dict.fromkeys(_UNWIRED[recipe.wiring], 0.0)
         spreads = {name: np.full(network.weights[name].shape, s) for name, s in sd.items()}
         if known.feedthrough is False or (known.feedthrough is None and self.problem.feedback):

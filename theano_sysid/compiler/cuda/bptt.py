@@ -281,10 +281,10 @@ class TrainingKernel:
 
 
 @cache
-def training_kernel(loop: Loop, rule: Rule, batch: int) -> TrainingKernel:
+def training_kernel(loop: Loop, rule: Rule) -> TrainingKernel:
     with COMPILING:
         program, backward = differentiate(loop)
-        block = Block.fitting(batch, [*program.signals, *backward.signals])
+        block = Block.fitting([*program.signals, *backward.signals])
         return TrainingKernel(loop, rule, block)
 
 
@@ -292,7 +292,7 @@ class CudaTrainer(Trainer):
     """Weights, slots, carried states and tables stay on the card between calls."""
 
     def _prepare(self, start: np.ndarray) -> None:
-        self._printed = printed = training_kernel(self.loop, self.rule, self.batch)
+        self._printed = printed = training_kernel(self.loop, self.rule)
         self._queue = queue = Queue(printed.kernel)
         self._members = members = min(-(-self.batch // printed.block.lanes), team.MOST_MEMBERS)
         blocks, passes = self.models * members, -(-self.batch // (members * printed.block.lanes))

@@ -103,6 +103,10 @@ class Kernel(Source):
         with COMPILING, warnings.catch_warnings():
             # Few blocks are by design: there are only a few for each model.
             warnings.filterwarnings("ignore", ".*Grid size")
+            if not SIMULATED:
+                # Left to the first launch, two threads could load it onto the card at once.
+                for overload in self._compiled.overloads.values():
+                    overload.bind()
             return self._compiled[grid, self.threads, stream]
 
     @cached_property

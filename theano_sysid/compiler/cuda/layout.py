@@ -11,8 +11,9 @@ from ..program import Product, Row, Signal, Stage, Weight, walk
 # A thread's tile: one 16-byte load of weights serves its rows.
 ROWS, WINDOWS = 4, 1
 WARP = 32
-# Steps follow one another, so narrow blocks on many multiprocessors finish first.
-MOST_LANES, MOST_GROUPS = 16, 8
+# Steps follow one another, so narrow blocks on many multiprocessors finish first. Blocks of 8
+# lanes were no faster on an H100, and did not always repeat to the bit.
+LANES, MOST_GROUPS = 16, 8
 # The 48 KiB of shared memory that every card gives a block without being asked, less a ticket.
 SHARED_FLOATS = 12 * 1024 - 4
 
@@ -42,9 +43,8 @@ class Block(NamedTuple):
     groups: int
 
     @classmethod
-    def fitting(cls, windows: int, signals: Iterable[Signal]) -> "Block":
-        lanes = min(max(4, 1 << (windows - 1).bit_length()), MOST_LANES)
-        return cls(lanes, min(max(tiles(signal.rows) for signal in signals), MOST_GROUPS))
+    def fitting(cls, signals: Iterable[Signal]) -> "Block":
+        return cls(LANES, min(max(tiles(signal.rows) for signal in signals), MOST_GROUPS))
 
     @property
     def threads(self) -> int:

@@ -12,7 +12,7 @@ from ..lowering import lower
 from ..program import Program, Signal
 from ..runner import checked_size
 from .kernel import COUNT, FLOATS, Kernel
-from .layout import MOST_LANES, WINDOWS, Block
+from .layout import WINDOWS, Block
 from .printer import TilePrinter, early, traded_in
 from .queue import Queue
 
@@ -67,7 +67,7 @@ class PredictionKernel:
 def prediction_kernel(loop: Loop) -> PredictionKernel:
     with COMPILING:
         program = lower(loop)
-        return PredictionKernel(program, Block.fitting(MOST_LANES, program.signals))
+        return PredictionKernel(program, Block.fitting(program.signals))
 
 
 class CudaPredictor:
