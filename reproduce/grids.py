@@ -1,6 +1,6 @@
 """The two experiments that explain the study: a grid of regimes, and steps to a better recipe.
 
-Both were written down before they were run, and every point is reported.
+Their points are fixed here, and every one is reported.
 """
 
 from collections.abc import Mapping, Sequence

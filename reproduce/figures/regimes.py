@@ -24,7 +24,9 @@ def regimes_figure(grid: Grid) -> Figure:
     verdicts, distances = figure.subplots(1, 2, sharey=True, width_ratios=(8, 6))
     _verdicts(verdicts, by_baseline)
     _distances(distances, by_baseline)
-    verdicts.set_yticks(range(len(points)), [point.replace("=", " ") for point in points])
+    verdicts.set_yticks(
+        range(len(points)), [p.replace(" ", ", ").replace("=", " ") for p in points]
+    )
     for axes in verdicts, distances:
         axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=7.5)
         axes.spines[:].set_visible(False)
