@@ -110,7 +110,8 @@ class LossTable:
         if LINEAR in self.methods:
             model, *others = self.methods[LINEAR].models
             notes.append(
-                f"Each repetition has its own records; on the first, N4SID–EM has {model}."
+                "Each repetition has its own records and noise, and a row with fewer runs has the "
+                f"first ones. On the first, N4SID–EM has {model}."
                 if others
                 else f"All runs share their records, so N4SID–EM ({model}) has one."
             )

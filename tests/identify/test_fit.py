@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import theano_sysid as ts
 from theano_sysid.optimise import threads
-from theano_sysid.select import watch
+from theano_sysid.select import search, watch
 
 pytestmark = pytest.mark.filterwarnings("ignore::theano_sysid.ExtrapolationWarning")
 
@@ -18,10 +18,17 @@ def fit(u, y, method="auto", **options):
     return ts.fit(ts.Dataset(u, y), method, progress=False, **options)
 
 
+@pytest.fixture
+def brief(monkeypatch):
+    """For what must hold however little the search does."""
+    monkeypatch.setattr(search, "EFFORT", search.Effort(scale=0.08))
+
+
 def free_run_error(model, u, y):
     return np.sqrt(np.mean((model.simulate(u, y[:50]) - y.reshape(len(y), -1))[50:] ** 2, axis=0))
 
 
+@pytest.mark.usefixtures("brief")
 def test_a_seed_fixes_the_model_whatever_the_container_or_the_cores(plant, method, monkeypatch):
     u, y = (np.round(100 * signal) for signal in plant(140, 0))
     u.flags.writeable = y.flags.writeable = False
@@ -49,6 +56,7 @@ def test_no_input(method):
     assert model.stepper().step(y=1.0).shape == (1,)
 
 
+@pytest.mark.usefixtures("brief")
 def test_a_slow_pole_in_a_short_noisy_record_stays_bounded(method):
     rng = np.random.default_rng(0)
     u = rng.normal(size=200)
@@ -73,6 +81,14 @@ def test_an_unstable_plant_under_feedback_is_not_forced_stable(method):
 def test_a_noise_free_plant_at_too_high_an_order(plant, method):
     model = fit(*plant(600, 0, noise=0), method, order=8)
     assert free_run_error(model, *plant(500, 1, noise=0)) < (0.3 if method == "rnn" else 0.01)
+
+
+@pytest.mark.parametrize("method", ["gru", "lstm"])
+def test_a_gated_network_learns_and_is_the_same_from_its_file(plant, method, tmp_path):
+    model, (u, y) = fit(*plant(1000, 0), method, order=4), plant(500, 1)
+    assert model.method == method and free_run_error(model, u, y) < 0.1
+    model.save(tmp_path / "model.h5")
+    np.testing.assert_array_equal(ts.load(tmp_path / "model.h5").simulate(u), model.simulate(u))
 
 
 def test_auto_keeps_the_linear_model_of_a_linear_plant_and_shows_the_order():
@@ -156,6 +172,7 @@ def test_channels_that_are_there_for_part_of_the_record(plant):
         assert (free_run_error(model, test[0], expected) < 0.05).all()
 
 
+@pytest.mark.usefixtures("brief")
 def test_scraps_among_long_experiments_only_train(plant, method):
     u, y = zip(*(plant(n, i) for i, n in enumerate([300] * 3 + [2] * 200 + [1])), strict=True)
     model = fit(list(u), list(y), method)
@@ -176,6 +193,7 @@ def test_a_useless_model_is_not_returned_in_silence(capsys):
     assert "better than predicting the mean" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("brief")
 def test_the_least_length(plant, method):
     with pytest.raises(ValueError, match="at least 30 samples"):
         fit(*plant(15, 0), method)
@@ -205,7 +223,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(plant, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "lstm"}, "choose from auto"),
+        ({"method": "narx"}, "choose from auto"),
         ({"order": 10**6}, "past the limit"),
         ({"order": 2.5}, "whole number"),
         ({"seed": -1}, "seed"),

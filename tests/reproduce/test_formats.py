@@ -1,9 +1,10 @@
-"""Files that release 0.1.0 wrote still open whole."""
+"""Files of every format version open whole. Release 0.1.0 wrote those of version 1."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pytest
 from theano_sysid.reproduce.results import SystemResults
 from theano_sysid.reproduce.systems import load_records
 
@@ -21,7 +22,8 @@ def test_records_of_format_1():
     assert dt == data.dt == 0.05
 
 
-def test_results_of_format_1():
+@pytest.mark.parametrize("version", [1, 2])
+def test_results_of_each_format(version):
     ramp = np.arange(4.0)[:, None]
     rnn = {
         "seeds": [0, 1], "filtering_loss": [0, 1], "inference_loss": [2, 3], "total_loss": [4, 5],
@@ -39,4 +41,5 @@ def test_results_of_format_1():
         "whitening": np.ones((2, 2)), "example_u": ramp + 2, "example_y": ramp + 3,
         "methods": {"rnn": rnn}, "provenance": provenance,
     }  # fmt: skip
-    np.testing.assert_equal(asdict(SystemResults.load(FIXTURES / "results_format_1.h5")), written)
+    results = SystemResults.load(FIXTURES / f"results_format_{version}.h5")
+    np.testing.assert_equal(asdict(results), written)

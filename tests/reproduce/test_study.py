@@ -18,9 +18,17 @@ from theano_sysid.reproduce.systems import SYSTEMS
 
 import theano_sysid
 from theano_sysid.families.rnn.settings import Run
+from theano_sysid.select import search
 
 TINY = "seeds=2 state=4 batch=16 updates=60 k=10 validate_every=20 pretrain_updates=10"
 SETTINGS = StudySettings().changed(TINY.split())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def as_thorough_as_a_worker(frugal):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "EFFORT", search.Effort())
+        yield
 
 
 @pytest.fixture(scope="module")
