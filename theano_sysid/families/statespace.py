@@ -174,8 +174,7 @@ class StateSpaceFamily(Family[Candidate]):
         point = Point(candidate.w, candidate.x0)
         if candidate.start == "zero":
             # Its own gain has to find the state, and gets the warm-up to do so.
-            scored = is_settled(windows)[objective.origins]
-            objective = replace(objective, classes=np.where(scored, objective.classes, -1))
+            objective = objective.without_warm_up()
             point = Point(candidate.w, np.zeros((len(windows), candidate.order)))
         elif not np.array_equal(windows, candidate.windows):
             point = _settled(candidate, objective, candidate.states(windows[:, 0]))

@@ -1,6 +1,6 @@
 """What a model is run on, what it is fed, and what it must hit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,6 +95,11 @@ class Objective:
         if horizon is None:
             objective.runs.y[is_settled(windows)] = np.nan
         return objective
+
+    def without_warm_up(self) -> "Objective":
+        """Leaves unscored the samples that set each window's state, and the forecasts from them."""
+        scored = is_settled(self.windows)[self.origins]
+        return replace(self, classes=np.where(scored, self.classes, -1))
 
     @property
     def ages(self) -> np.ndarray:
