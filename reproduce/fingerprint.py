@@ -20,7 +20,10 @@ def _sources(layer: str) -> list[Path]:
 
 def versions(backend: str) -> dict[str, str]:
     """The versions of the libraries that compute on this back end."""
-    names = ["aesara", "numba", "llvmlite", "numpy", "scipy"]
+    # Imported here, so that redrawing needs neither Aesara nor Numba.
+    from theano_sysid.graphs.symbolic import LIBRARY
+
+    names = [LIBRARY, "numba", "llvmlite", "numpy", "scipy"]
     try:
         return {name: version(name) for name in names + ["numba-cuda"] * (backend == "cuda")}
     except PackageNotFoundError as error:

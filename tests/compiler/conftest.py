@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from theano_sysid.graphs.architecture import Architecture
-from theano_sysid.graphs.symbolic import at
+from theano_sysid.graphs.symbolic import at, sign
 
 # Each is defined, and has a modest slope, for any arguments.
 OPERATIONS = [
@@ -21,7 +21,7 @@ OPERATIONS = [
     lambda a, b: at.sinh(at.arctan(a)) - at.cosh(at.arctan2(b, 2 + at.cos(a))) / 2,
     lambda a, b: at.pow(1 + at.sigmoid(a), at.tanh(b)),
     lambda a, b: at.maximum(a, 1 + 2 * b) - at.minimum(1 + 2 * a, b),
-    lambda a, b: at.clip(a, -1, 1) * at.sgn(b),
+    lambda a, b: at.clip(a, -1, 1) * sign(b),
     lambda a, b: at.switch(at.gt(a, 0) & ~at.ge(b, 1) | at.le(a, -1), a, b) * at.neq(a, 7),
 ]
 

@@ -22,7 +22,7 @@ from theano_sysid.compiler.reference import AesaraTrainer
 from theano_sysid.compiler.translation import UnsupportedGraph
 from theano_sysid.graphs.loop import scan
 from theano_sysid.graphs.losses import prediction_loop
-from theano_sysid.graphs.symbolic import MODE, aesara, at
+from theano_sysid.graphs.symbolic import aesara, at, function
 from theano_sysid.graphs.updates import RMSPROP
 from theano_sysid.optimise.objective import Objective
 from theano_sysid.optimise.samples import Samples
@@ -44,9 +44,9 @@ def reference(loop, weights, u, y, x0):
     """The outputs, and the gradient of their mean by the first states and the weights."""
     inputs = [*loop.initial_states, *loop.weights.values(), *loop.sequences.values()]
     grads = aesara.grad(loop.output.mean(), inputs[:-2], disconnected_inputs="ignore")
-    function = aesara.function(inputs, [loop.output, *grads], mode=MODE)
+    run = function(inputs, [loop.output, *grads])
     states = np.split(x0[:, None], np.cumsum(loop.state_sizes)[:-1])
-    output, *grads = function(*states, *weights.values(), u[..., None], y[..., None])
+    output, *grads = run(*states, *weights.values(), u[..., None], y[..., None])
     return output[..., 0], np.concatenate([grad.ravel() for grad in grads])
 
 

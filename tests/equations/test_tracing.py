@@ -9,7 +9,7 @@ import theano_sysid as ts
 from theano_sysid.compiler.cpu.runner import CpuRunner
 from theano_sysid.equations.tracing import trace
 from theano_sysid.graphs.loop import scan
-from theano_sysid.graphs.symbolic import MODE, aesara, at
+from theano_sysid.graphs.symbolic import aesara, at, function
 from theano_sysid.graphs.trace import FUNCTIONS, Trace
 
 M = ts.math
@@ -53,10 +53,10 @@ def test_compiled_equations_give_what_the_function_gives_for_numbers():
 )
 def test_a_guarded_function_has_finite_derivatives(rate, a):
     dynamics = traced(lambda x, u, p: [rate(x[0], p.k)], "a").dynamics
-    x, theta = at.dmatrix(), at.tensor("float64", (None, 1))
+    x, theta = at.dmatrix(), at.tensor(dtype="float64", shape=(None, 1))
     slopes = aesara.grad(dynamics(x, x, theta).sum(), [x, theta])
     with np.errstate(all="ignore"):
-        found = aesara.function([x, theta], slopes, mode=MODE)([[a]], [[2.0]])
+        found = function([x, theta], slopes)([[a]], [[2.0]])
     assert np.ravel(found).tolist() == [0, 0]
 
 

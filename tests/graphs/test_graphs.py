@@ -10,7 +10,7 @@ from theano_sysid.graphs.gated import Gru, Lstm
 from theano_sysid.graphs.losses import prediction_loop, window_loop
 from theano_sysid.graphs.residual import RESTART, Residual
 from theano_sysid.graphs.rnn import Rnn
-from theano_sysid.graphs.symbolic import Scan, aesara, ancestors
+from theano_sysid.graphs.symbolic import aesara, ancestors, building, name_of
 from theano_sysid.graphs.updates import RMSPROP, update_loop
 
 RNN = Rnn(2, 3, 4)
@@ -115,6 +115,7 @@ def test_only_the_literal_encoder_sees_future_inputs(causal):
     assert np.array_equal(one, other) == causal
 
 
+@building()
 def test_nothing_widens_to_float64():
     coder = pretraining.Autoencoder(RNN, 2, False)
     for loop in [
@@ -128,7 +129,7 @@ def test_nothing_widens_to_float64():
         scans = [
             v.owner.op
             for v in ancestors([loop.output, *grads])
-            if v.owner and isinstance(v.owner.op, Scan)
+            if v.owner and name_of(v.owner.op) == "Scan"
         ]
         inner = [v for scan in scans for v in ancestors(scan.inner_outputs)]
         assert inner

@@ -1,18 +1,14 @@
 """Printed modules, kept on disk so that Numba can keep their machine code beside them."""
 
 import hashlib
-import os
 import sys
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from ..data.files import atomic_path
+from ..data.folders import cache_folder
 from ..graphs.symbolic import COMPILING
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("THEANO_SYSID_CACHE") or Path.home() / ".cache" / "theano_sysid")
 
 
 @cache

@@ -3,7 +3,7 @@
 from functools import cache
 
 from ..graphs.loop import Loop
-from ..graphs.symbolic import Scan, Tensor, aesara, ancestors, deep_recursion
+from ..graphs.symbolic import Tensor, aesara, ancestors, building, inner_graph, name_of
 from .builder import Builder
 from .program import Backward, Expression, Outer, Program, Scalar, Signal, Weight
 from .scheduler import Scheduler
@@ -11,7 +11,7 @@ from .translation import Translator, Value
 
 
 @cache
-@deep_recursion()
+@building()
 def lower(loop: Loop) -> Program:
     """The forward step alone."""
     step = _Step(loop)
@@ -19,7 +19,7 @@ def lower(loop: Loop) -> Program:
 
 
 @cache
-@deep_recursion()
+@building()
 def differentiate(loop: Loop, sequences: tuple[str, ...] = ()) -> tuple[Program, Backward]:
     """The step and its vector-Jacobian product.
 
@@ -68,12 +68,11 @@ class _Step:
 
     def __init__(self, loop: Loop) -> None:
         node = next(
-            v.owner for v in ancestors([loop.output]) if v.owner and isinstance(v.owner.op, Scan)
+            v.owner for v in ancestors([loop.output]) if v.owner and name_of(v.owner.op) == "Scan"
         )
-        inner = node.op.inner_inputs
+        inner, self.outputs = inner_graph(node.op)
         self.loop = loop
         self.states = node.op.inner_sitsot(inner)
-        self.outputs = node.op.inner_outputs
         names = [*loop.sequences, *loop.weights, *loop.scalars]
         variables = [*node.op.inner_seqs(inner), *node.op.inner_non_seqs(inner)]
         self.named = dict(zip(names, variables, strict=True))

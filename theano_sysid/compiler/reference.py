@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..graphs.loop import Loop
-from ..graphs.symbolic import MODE, aesara, at
+from ..graphs.symbolic import aesara, at, building, function
 from ..graphs.updates import Rule
 from .runner import Runner
 from .trainer import Trainer
@@ -17,7 +17,7 @@ def _function(loop: Loop, more_inputs: list[Any], outputs: list[Any]) -> Any:
         *loop.weights.values(), *loop.sequences.values(), *loop.initial_states,
         *loop.scalars.values(), *more_inputs,
     ]  # fmt: skip
-    return aesara.function(inputs, outputs, mode=MODE, on_unused_input="ignore")
+    return function(inputs, outputs)
 
 
 @cache
@@ -27,6 +27,7 @@ def forward_function(loop: Loop) -> Any:
 
 
 @cache
+@building()
 def update_function(loop: Loop, rule: Rule) -> Any:
     """(weights, sequences, initial states, scalars, rate, slots)
     -> (loss, final states, flat weights, slots).
@@ -39,7 +40,8 @@ def update_function(loop: Loop, rule: Rule) -> Any:
             for name, grad in zip(loop.weights, grads, strict=True)
         ]
     )
-    rate, slots = at.scalar("rate", loop.dtype), [at.vector(s, loop.dtype) for s in rule.slots]
+    rate = at.scalar("rate", dtype=loop.dtype)
+    slots = [at.vector(slot, dtype=loop.dtype) for slot in rule.slots]
     updated = rule.step(rate, at.concatenate([w.ravel() for w in weights]), gradient, *slots)
     return _function(loop, [rate, *slots], [loss, *(s[-1] for s in loop.states), *updated])
 
@@ -76,12 +78,12 @@ class AesaraTrainer(Trainer):
         ]
 
     def _advance(self, starts: np.ndarray, carry: np.ndarray, schedule: np.ndarray) -> np.ndarray:
-        function = update_function(self.loop, self.rule)
+        update = update_function(self.loop, self.rule)
         losses = np.empty(starts.shape[:2], self.loop.dtype)
         for m, i in np.ndindex(losses.shape):
             (flat, *slots), (rate, *scalars) = self._values[m], schedule[i]
             states = [np.where(carry[m, i], state, 0) for state in self._states[m]]
-            losses[m, i], *results = function(
+            losses[m, i], *results = update(
                 *self.flat.unpack(flat).values(), *self._windows(starts[m, i]), *states,
                 *scalars, rate, *slots,
             )  # fmt: skip

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graphs.symbolic import Constant, Dot, Elemwise, Tensor, get_constant_idx
+from ..graphs.symbolic import Constant, Tensor, axis_and_operands, get_constant_idx, name_of
 from .builder import ONE, ZERO, Builder
 from .operations import COMPOSITES, OPERATIONS
 from .program import Expression, Number, Weight
@@ -56,14 +56,14 @@ class Translator:
 
     def _matrix_terms(self, grad: Tensor) -> list[Any]:
         op, inputs = grad.owner.op, grad.owner.inputs
-        kind = type(op.scalar_op if isinstance(op, Elemwise) else op).__name__
+        kind = name_of(getattr(op, "scalar_op", op))
         if kind == "Add":
             return [pair for term in inputs for pair in self._matrix_terms(term)]
         if kind == "Second":  # zeros: the weight is not used
             return []
         if kind in (*_COPIES, "Identity"):
             return self._matrix_terms(inputs[0])
-        if isinstance(op, Dot):
+        if kind == "Dot":
             right, transposed = _untransposed(inputs[1])
             if transposed:
                 return [(self(inputs[0]).expression, self(right).expression)]
@@ -75,7 +75,7 @@ class Translator:
         if variable.dtype.startswith("float") and variable.dtype > self.dtype:
             raise UnsupportedGraph(f"{variable} widens {self.dtype} to {variable.dtype}")
         node = variable.owner
-        kind = type(node and node.op).__name__
+        kind = name_of(node and node.op)
         if kind in _COPIES:
             return self(node.inputs[0])
         method = _METHODS.get(kind)
@@ -86,7 +86,7 @@ class Translator:
         return value
 
     def _elementwise(self, node: Any, _: int) -> Value:
-        name = type(node.op.scalar_op).__name__.lower()
+        name = name_of(node.op.scalar_op).lower()
         values = [self(variable) for variable in node.inputs]
         (rows,) = {value.rows for value in values} - {1} or {1}
         for variable, value in zip(node.inputs, values, strict=True):
@@ -141,8 +141,8 @@ class Translator:
         return self._stacked(rows)
 
     def _join(self, node: Any, _: int) -> Value | None:
-        axis, *parts = node.inputs
-        if axis.data != 0 or parts[0].ndim != 2:
+        axis, parts = axis_and_operands(node)
+        if axis != 0 or parts[0].ndim != 2:
             return None
         return self._stacked([row for part in parts for row in self._rows(part)])
 
@@ -150,7 +150,7 @@ class Translator:
         """The gradient of a join, whose sizes are the shapes of its parts."""
         if not self.in_gradient:
             return None
-        whole, _, sizes = node.inputs
+        _, (whole, sizes) = axis_and_operands(node)
         ends = np.cumsum([0, *[self._size(size) for size in sizes.owner.inputs]])
         return self._stacked(self._rows(whole)[ends[index] : ends[index + 1]])
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .symbolic import MODE, Tensor, aesara, at, deep_recursion, unbroadcast
+from .symbolic import Tensor, at, building, scan_outputs
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Weights: TypeAlias = dict[str, np.ndarray]
@@ -45,6 +45,10 @@ def _declared(*shape: int) -> tuple[int | None, ...]:
     return tuple(1 if size == 1 else None for size in shape)
 
 
+def _variable(name: str, dtype: str, shape: tuple[int | None, ...]) -> Tensor:
+    return at.tensor(dtype=dtype, shape=shape, name=name)
+
+
 def _with_rows(state: Tensor, rows: int) -> Tensor:
     return at.specify_shape(state, (1, None)) if rows == 1 else state
 
@@ -63,36 +67,35 @@ def scan(
 
     `p` holds the weights and scalars as attributes; a vector arrives as a column.
     """
-    weights = {name: at.tensor(dtype, _declared(*s), name=name) for name, s in shapes.items()}
-    settings = {name: at.scalar(name, dtype) for name in scalars}
+    weights = {name: _variable(name, dtype, _declared(*s)) for name, s in shapes.items()}
+    settings = {name: _variable(name, dtype, ()) for name in scalars}
     sequences = {
-        name: at.tensor(dtype, (None, *_declared(rows), None), name=name)
+        name: _variable(name, dtype, (None, *_declared(rows), None))
         for stream in streams
         for name, rows in stream.items()
     }
-    initial = [at.matrix(f"state_{i}", dtype) for i in range(len(state_sizes))]
+    initial = [
+        _variable(f"state_{i}", dtype, (*_declared(rows), None))
+        for i, rows in enumerate(state_sizes)
+    ]
     parameters = weights | settings
 
     def step(*arguments: Tensor) -> list[Tensor]:
         rest = iter(arguments)
         samples = {name: next(rest) for name in sequences}
-        states = [_with_rows(next(rest), rows) for rows in state_sizes]
+        states = [next(rest) for _ in state_sizes]
         columns = (w.dimshuffle(0, "x") if w.ndim == 1 else w for w in rest)
         p = SimpleNamespace(**dict(zip(parameters, columns, strict=True)))
         next_states, output = body(p, states, **samples)
-        return [*(unbroadcast(state, 0) for state in next_states), output]
+        return [*map(_with_rows, next_states, state_sizes), output]
 
-    with deep_recursion():
-        results, _ = aesara.scan(
+    with building():
+        *states, output = scan_outputs(
             step,
             sequences=list(sequences.values()),
             outputs_info=[*initial, None],
             non_sequences=list(parameters.values()),
-            strict=True,
-            mode=MODE,
-            return_list=True,
         )
-    *states, output = results
     return Loop(
         dtype, shapes, fixed, streams, state_sizes,
         weights, settings, sequences, initial, states, output,

@@ -1,6 +1,7 @@
 """A user's function of states, inputs and parameters, held as data, and its Aesara graph."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .symbolic import MODE, OpFromGraph, Tensor, aesara, at, unbroadcast
+from .symbolic import Tensor, aesara, at, sign, subgraph
 
 MOST_OPERATIONS = 2000
 # The square of its exponential is still finite.
@@ -30,7 +31,7 @@ def _power(x: Tensor, exponent: Tensor) -> Tensor:
 
 def _capped(function: Any) -> Callable[[Tensor], Tensor]:
     """So that 1 / cosh(x) and 1 / (1 + exp(x)) have a slope of zero far out, and not inf / inf."""
-    return lambda x: function(at.switch(at.gt(at.abs(x), _LARGEST), _LARGEST * at.sgn(x), x))
+    return lambda x: function(at.switch(at.gt(at.abs(x), _LARGEST), _LARGEST * sign(x), x))
 
 
 def _test(relation: Any) -> Callable[[Tensor, Tensor], Tensor]:
@@ -43,8 +44,8 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Tensor]]] = {
     **{name: (1, getattr(at, name)) for name in _PLAIN.split()},
     **{name: (1, _capped(getattr(at, name))) for name in ("exp", "expm1", "sinh", "cosh")},
     **{name: (2, getattr(at, name)) for name in ("add", "maximum", "minimum", "arctan2")},
-    "negative": (1, at.neg), "absolute": (1, at.abs), "sign": (1, at.sgn), "sqrt": (1, _sqrt),
-    "subtract": (2, at.sub), "multiply": (2, at.mul), "divide": (2, at.true_divide),
+    "negative": (1, at.neg), "absolute": (1, at.abs), "sign": (1, sign), "sqrt": (1, _sqrt),
+    "subtract": (2, at.sub), "multiply": (2, at.mul), "divide": (2, operator.truediv),
     "power": (2, _power), "where": (3, at.switch),
     "less": (2, _test(at.lt)), "less_equal": (2, _test(at.le)), "equal": (2, _test(at.eq)),
 }  # fmt: skip
@@ -94,7 +95,7 @@ class Trace:
         return np.array(values)
 
     def __call__(self, x: Tensor, u: Tensor, parameters: Tensor) -> Tensor:
-        return _subgraph(self)(*(unbroadcast(each, 0) for each in (x, u, parameters)))
+        return _subgraph(self)(x, u, parameters)
 
 
 def _all_below(numbers: Sequence[Any], end: int) -> bool:
@@ -111,17 +112,17 @@ def _is_step(step: tuple, number: int) -> bool:
 
 
 @cache
-def _subgraph(trace: Trace) -> OpFromGraph:
+def _subgraph(trace: Trace) -> Callable[..., Tensor]:
     """Built and differentiated once, however often Runge–Kutta calls it."""
     x, u = at.dmatrix("x"), at.dmatrix("u")
-    parameters = at.tensor("float64", (None, 1), name="parameters")
+    parameters = at.tensor(dtype="float64", shape=(None, 1), name="parameters")
     arguments = [x, u, parameters]
     leaves = [
         each[i] for each, size in zip(arguments, trace.sizes, strict=True) for i in range(size)
     ]
     graph = _Graph(trace, lambda number: leaves[number])
     rows = [at.second(x[0], graph.value(number)) for number in trace.results]
-    return OpFromGraph(arguments, [at.stack(rows)], mode=MODE, on_unused_input="ignore")
+    return subgraph(arguments, at.stack(rows))
 
 
 class _Graph:
