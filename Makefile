@@ -1,7 +1,7 @@
 # `make help` lists the targets. Each one sets up the environment that it needs.
 
 VENV ?= .venv
-# The packages that `make benchmark` compares with need NumPy 2, so they live apart.
+# The packages that `make benchmark` compares with need NumPy 2, which Aesara refuses, so they live apart.
 PEERS ?= .venv-peers
 DEVICE ?= cpu
 # For an older driver or card, GPU=gpu-cuda12.
@@ -73,26 +73,31 @@ clean: ## Remove records, finished jobs and build files; keep results/ and the e
 	rm -rf scratch/jobs scratch/quick build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 	rm -f data/linear_msd.h5 data/nonlinear_msd.h5 data/mdof_msd.h5 data/cart_pole.h5
 
+# Aesara's Pythons come first, then those tested with PyTensor, then any later one.
 # A name on the PATH proves nothing: a pyenv shim can fail, and Debian ships Python without venv.
 $(BIN)/pip:
-	@for python in $(or $(PYTHON),python3.11 python3.12 python3 python \
-			"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.1[12]*/bin/python \
-			"$$(uv python find '>=3.11,<3.13' 2>/dev/null)"); do \
-		if "$$python" -c 'import ensurepip, sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null; then \
-			echo "Creating $(VENV) with $$python"; exec "$$python" -m venv $(VENV); \
-		fi; \
+	@for minor in 11 12 14 13 ''; do \
+		for python in $(or $(PYTHON),python3.$$minor python3 python \
+				"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.$$minor*/bin/python \
+				"$$(uv python find 3.$$minor 2>/dev/null)"); do \
+			if "$$python" -c "import ensurepip, sys; v = sys.version_info; \
+					sys.exit(v < (3, 11) or '$$minor' not in ('', str(v.minor)))" 2>/dev/null; then \
+				echo "Creating $(VENV) with $$python"; exec "$$python" -m venv $(VENV); \
+			fi; \
+		done; \
 	done; \
-	echo "Aesara needs Python 3.11 or 3.12 with venv, and $(if $(PYTHON),$(PYTHON) is not that,none was found)." \
+	echo "This needs Python 3.11 or later with venv, and $(if $(PYTHON),$(PYTHON) is not that,none was found)." \
 		"Get one with 'uv python install 3.12', 'pyenv install 3.12' or your package manager," \
 		"then run make again, if need be with PYTHON=/path/to/python3.12." >&2; \
 	exit 1
 
+# The extra gives Aesara on Python 3.12, and changes nothing elsewhere.
 $(BASE): requirements.txt setup.py | $(BIN)/pip
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[aesara]'
 	@touch $@
 
 $(BASE)-%: $(BASE)
-	$(INSTALL) --editable '.[$(if $(filter dev,$*),$(DEV_EXTRAS),$*)]'
+	$(INSTALL) --editable '.[aesara,$(if $(filter dev,$*),$(DEV_EXTRAS),$*)]'
 	@touch $@
 
 $(PEERS)/.installed: benchmarks/requirements.txt benchmarks/requirements-newest-jax.txt | $(BIN)/pip

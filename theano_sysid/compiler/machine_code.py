@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
-from numba.core.caching import IndexDataCacheFile
+from numba.core import caching
 from numba.core.ccallback import CFunc
+
+from ..data.folders import cache_folder
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -33,13 +35,27 @@ def cached_cfunc(signature: Any, **options: Any) -> Callable[[Callable[..., Any]
 
 
 def _with_checked_cache(function: Any) -> Any:
-    function.enable_caching()
-    # Numba has no public way to choose how its cache is stored.
+    # Numba has no public way to choose where and how one function's cache is stored.
+    function._cache = _Cache(function.__wrapped__)
     function._cache._cache_file.__class__ = _CheckedFiles
     return function
 
 
-class _CheckedFiles(IndexDataCacheFile):
+class _InCacheFolder(caching.InTreeCacheLocator):
+    """For an installation that is read-only."""
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / self.get_suitable_cache_subpath(self._py_file))
+
+
+class _Cache(caching.FunctionCache):
+    class _impl_class(caching.CompileResultCacheImpl):
+        _locator_classes = (
+            caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, _InCacheFolder,
+        )  # fmt: skip
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
     """Numba's cache files, each followed by its checksum. One that fails counts as absent."""
 
     @contextmanager

@@ -98,7 +98,7 @@ def function(inputs: list[Tensor], outputs: list[Tensor]) -> Callable[..., list[
 
 
 def inner_graph(op: Any) -> tuple[list[Tensor], list[Tensor]]:
-    """The inputs and outputs of a `Scan`'s step. PyTensor cannot differentiate them while frozen."""
+    """The inputs and outputs of a `Scan`'s step. PyTensor freezes them, which `grad` trips on."""
     graph = op.fgraph.unfreeze() if hasattr(op.fgraph, "unfreeze") else op.fgraph
     return graph.inputs, graph.outputs
 
