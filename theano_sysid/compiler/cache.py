@@ -2,7 +2,6 @@
 
 import hashlib
 import sys
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -11,22 +10,15 @@ from ..data.folders import cache_folder
 from ..graphs.symbolic import COMPILING
 
 
-@cache
-def _intrinsics() -> bytes:
-    """Numba's cache does not notice a changed import, so their source is part of each name."""
-    folder = Path(__file__).parent / "cpu"
-    return b"".join((folder / name).read_bytes() for name in ("simd.py", "arithmetic.py"))
-
-
 def load_module(source: str) -> ModuleType:
     """Import printed source, which compiles its kernels or loads them from the cache."""
-    name = "kernel_" + hashlib.sha256(source.encode() + _intrinsics()).hexdigest()[:24]
+    name = "kernel_" + hashlib.sha256(source.encode()).hexdigest()[:24]
     with COMPILING:
         if name in sys.modules:
             return sys.modules[name]
         path = cache_folder() / f"{name}.py"
         if not path.exists() or path.read_bytes() != source.encode():
-            _write(path, source)
+            keep(path, source.encode())
         # Numba's warm load looks the module up by name while it is still running.
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
@@ -38,11 +30,11 @@ def load_module(source: str) -> ModuleType:
         return module
 
 
-def _write(path: Path, source: str) -> None:
+def keep(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
-            temporary.write_bytes(source.encode())
+            temporary.write_bytes(content)
     except OSError as error:
         raise OSError(
             f"cannot keep compiled kernels in {path.parent} ({error}); "

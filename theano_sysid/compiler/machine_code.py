@@ -10,7 +10,6 @@ from typing import Any
 
 from numba import njit
 from numba.core import caching
-from numba.core.ccallback import CFunc
 
 from ..data.folders import cache_folder
 
@@ -20,18 +19,6 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`numba.njit`, with a cache that is checked before it is loaded."""
     return lambda function: _with_checked_cache(njit(**options)(function))
-
-
-def cached_cfunc(signature: Any, **options: Any) -> Callable[[Callable[..., Any]], CFunc]:
-    """`numba.cfunc`, with a cache that is checked before it is loaded."""
-
-    def decorate(function: Callable[..., Any]) -> CFunc:
-        types = signature.args, signature.return_type
-        compiled = _with_checked_cache(CFunc(function, types, locals={}, options=options))
-        compiled.compile()
-        return compiled
-
-    return decorate
 
 
 def _with_checked_cache(function: Any) -> Any:
@@ -62,15 +49,21 @@ class _CheckedFiles(caching.IndexDataCacheFile):
     def _open_for_write(self, filepath: str) -> Iterator[io.BytesIO]:
         yield (content := io.BytesIO())
         with super()._open_for_write(filepath) as file:
-            file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+            file.write(with_checksum(content.getvalue()))
 
     def _load_index(self) -> Any:
-        return super()._load_index() if _is_whole(self._index_path) else {}
+        return super()._load_index() if checked_content(self._index_path) else {}
 
     def _load_data(self, name: str) -> Any:
-        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+        return super()._load_data(name) if checked_content(self._data_path(name)) else None
 
 
-def _is_whole(path: str) -> bool:
-    content = Path(path).read_bytes() if os.path.exists(path) else b""
-    return hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]
+def with_checksum(content: bytes) -> bytes:
+    return content + hashlib.sha256(content).digest()
+
+
+def checked_content(path: str | Path) -> bytes | None:
+    """What was written `with_checksum`; None if the file is absent or damaged."""
+    stored = Path(path).read_bytes() if os.path.exists(path) else b""
+    content = stored[:-_DIGEST_BYTES]
+    return content if with_checksum(content) == stored else None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from ..compiler.cpu.simd import call
+from ..compiler.cpu.intrinsics import call
 from ..compiler.machine_code import cached_njit
 from ..model.operating_point import Dynamics
 

@@ -6,19 +6,25 @@ a new *slot* only while they still change, and notes the slot that each sample u
 
 import math
 
+from numba import njit
 from numpy import ndarray
 
 from ..compiler.machine_code import cached_njit
 
 # Sums may be reordered, so that they vectorise. NaN keeps its meaning.
-_kernel = cached_njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_OPTIONS = {
+    "error_model": "numpy", "fastmath": {"contract", "reassoc"}, "no_cfunc_wrapper": True,
+    "_nrt": False,
+}  # fmt: skip
+_kernel = cached_njit(nogil=True, **_OPTIONS)
+_inner = njit(no_cpython_wrapper=True, **_OPTIONS)
 
 _TOLERANCE = 1e-10
 # Added to decaying signals, which would otherwise end as slow denormal numbers.
 _TINY = 1e-100
 
 
-@_kernel
+@_inner
 def _add_product(out: ndarray, keep: float, sign: float, a: ndarray, b: ndarray) -> None:
     """Set ``out = keep * out + sign * a @ b.T``, where ``keep`` is 0 or 1."""
     rows, columns = len(a), len(b)
@@ -40,7 +46,7 @@ def _add_product(out: ndarray, keep: float, sign: float, a: ndarray, b: ndarray)
             out[i, j], out[i, j1], out[i1, j], out[i1, j1] = s00, s01, s10, s11
 
 
-@_kernel
+@_inner
 def _assign(out: ndarray, source: ndarray) -> None:
     """Set ``out = source.T``."""
     for i in range(out.shape[0]):
@@ -48,7 +54,7 @@ def _assign(out: ndarray, source: ndarray) -> None:
             out[i, j] = source[j, i]
 
 
-@_kernel
+@_inner
 def _advance(current: ndarray, following: ndarray) -> bool:
     """Overwrite a covariance with its symmetrised successor. Return whether it has converged."""
     converged = True
@@ -62,7 +68,7 @@ def _advance(current: ndarray, following: ndarray) -> bool:
     return converged
 
 
-@_kernel
+@_inner
 def _invert_measured(S: ndarray, y: ndarray, t: int) -> float:
     """Invert the part of ``S`` measured at ``t``, zero the rest, and return log det(2π S)."""
     p = len(S)

@@ -98,7 +98,7 @@ class _TrainingKernel:
                     for i in range(streams)
                 ),
             )
-            with kernel.block("if not carry[update * batch + window]:"):
+            with kernel.block("if carry[update * batch + window] == 0:"):
                 kernel.line(f"for r in range({self.carried.size // count}):")
                 kernel.line(f"    carried[kept + r * {count} + lane] = 0")
             with kernel.block("for t in range(steps):"):

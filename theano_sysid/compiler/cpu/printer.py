@@ -3,7 +3,6 @@
 A kernel has three pointers: `w` to the weights, `h` to the scalars and `x` to the signals.
 """
 
-import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ...graphs.loop import Weights
-from ..cache import load_module
 from ..layout import FlatWeights, Frame, aligned_zeros, round_up
 from ..operations import OPERATIONS
 from ..program import (
@@ -29,88 +27,70 @@ from ..program import (
     Weight,
 )
 from ..source import Source
+from . import simd
+from .linking import Compiled, load_kernel
 from .rowwise import Routine, is_rowwise
 from .simd import Access, Shape, machine
 
 _ONE_NUMBER = Access(scalar=True)
 
 
-class Compiled:
-    """A kernel's machine code. Calls take contiguous arrays and integers, and release the GIL."""
-
-    def __init__(self, function: Any) -> None:
-        self.address: int = function.address
-        arguments = [ctypes.c_void_p] * len(function.ctypes.argtypes)
-        self._function = ctypes.CFUNCTYPE(None, *arguments)(self.address)
-
-    def bind(self, *arguments: np.ndarray | int) -> Callable[[], None]:
-        """A call with its addresses looked up once. The caller keeps the arrays alive."""
-        words = (a.ctypes.data if isinstance(a, np.ndarray) else int(a) for a in arguments)
-        return partial(self._function, *map(ctypes.c_void_p, words))
-
-    def __call__(self, *arguments: np.ndarray | int) -> None:
-        self.bind(*arguments)()
-
-
 class Kernel(Source):
-    """The source of one C-callable function, and of the intrinsics that it uses."""
+    """The source of one C-callable function, and the operations on tiles that it calls."""
 
     def __init__(self, dtype: str) -> None:
         super().__init__()
         self.dtype = dtype
         self.width = machine().vector_bytes // np.dtype(dtype).itemsize
-        self._intrinsics: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._operations: dict[str, Callable[..., Any]] = {}
+        self._arguments: list[str] = []
 
     @contextmanager
     def function(self, numbers: str, indices: str = "", counts: str = "") -> Iterator[None]:
         """Its arguments: pointers to numbers, pointers to int64, then plain int64."""
-        kinds = {f"CPointer({self.dtype})": numbers, "CPointer(int64)": indices, "int64": counts}
-        arguments = {name: kind for kind, names in kinds.items() for name in names.split()}
-        self.line(f"@cached_cfunc(void({', '.join(arguments.values())}), error_model='numpy')")
-        with self.block(f"def kernel({', '.join(arguments)}):"):
-            self.line("mode = simd.flush_denormals()")
+        kinds = {self.dtype + "s": numbers, "int64s": indices, "int64": counts}
+        self._arguments = [f"{n}: {kind}" for kind, names in kinds.items() for n in names.split()]
+        with self.block(f"def kernel({', '.join(self._arguments)}):"):
+            self.line(f"mode = {self.operation(simd.flush_denormals)}()")
             yield
-            self.line("simd.restore_denormals(mode)")
+            self.line(f"{self.operation(simd.set_float_mode)}(mode)")
 
     def compile(self) -> Compiled:
-        header = [
-            f"from numba.types import CPointer, int64, void, {self.dtype}",
-            "from theano_sysid.compiler.machine_code import cached_cfunc",
-            f"from {__package__} import simd",
-            f"from {__package__}.simd import Access, Shape",
-            *(f"{name} = simd.{factory}" for factory, name in self._intrinsics.items()),
-        ]
-        return Compiled(load_module("\n".join(header) + f"\n\n{self}").kernel)
+        settings = "".join(f"# {name} = {call}\n" for call, name in self._names.items())
+        return Compiled(load_kernel(settings + str(self), self._operations), len(self._arguments))
 
-    def intrinsic(self, factory: str, *settings: Any) -> str:
-        call = f"{factory}({', '.join(map(repr, settings))})"
-        return self._intrinsics.setdefault(call, f"{factory}_{len(self._intrinsics)}")
+    def operation(self, function: Callable[..., Any], *settings: Any) -> str:
+        """The name by which the source calls a function of `simd` with these settings."""
+        call = f"{function.__name__}{settings}"
+        name = self._names.setdefault(call, f"{function.__name__}_{len(self._names)}")
+        self._operations[name] = partial(function, *settings)
+        return name
 
     def shape(self, rows: int, columns: int) -> Shape:
         return Shape(rows, columns, self.width, self.dtype)
 
-    def fill(self, shape: Shape, value: float | str) -> str:
-        return f"{self.intrinsic('filler', shape)}({value})"
+    def fill(self, shape: Shape, value: float) -> str:
+        return f"{self.operation(simd.fill, shape, value)}()"
 
     def apply(self, operation: str, *tiles: str) -> str:
-        name = self.intrinsic("elementwise", OPERATIONS[operation].cpu, len(tiles))
+        name = self.operation(simd.elementwise, OPERATIONS[operation].cpu)
         return f"{name}({', '.join(tiles)})"
 
     def load(self, shape: Shape, access: Access, place: str) -> str:
-        return f"{self.intrinsic('loader', shape, access)}({place})"
+        return f"{self.operation(simd.load, shape, access)}({place})"
 
     def store(self, tile: str, access: Access, place: str) -> None:
-        self.line(f"{self.intrinsic('storer', access)}({tile}, {place})")
+        self.line(f"{self.operation(simd.store, access)}({tile}, {place})")
 
     def contract(
         self, tile: str, left: tuple[Access, str], right: tuple[Access, str], length: int | str
     ) -> str:
-        known = length if isinstance(length, int) else None
-        name = self.intrinsic("contraction", left[0], right[0], known)
+        name = self.operation(simd.contract, left[0], right[0])
         return f"{name}({tile}, {left[1]}, {right[1]}, {length})"
 
     def accumulate(self, tile: str, row_stride: int, place: str) -> None:
-        self.line(f"{self.intrinsic('accumulator', Access(row_stride, 1))}({tile}, {place})")
+        self.line(f"{self.operation(simd.accumulate, Access(row_stride, 1))}({tile}, {place})")
 
     def move(
         self, assignment: str, signals: Sequence[Signal], element: Callable[[Signal, str], str],
@@ -166,10 +146,8 @@ class _StagePrinter:
         for stage in stages:
             routine.add(stage)
         shape = Shape(1, 1, self.lanes, self.kernel.dtype)
-        places = "".join(f"({base}), " for base in routine.bases)
-        self.kernel.line(
-            f"{self.kernel.intrinsic('routine', shape, routine.instructions)}(({places}))"
-        )
+        name = self.kernel.operation(simd.routine, shape, routine.instructions)
+        self.kernel.line(f"{name}({', '.join(routine.bases)})")
 
     def _locate(self, whole: Signal | Weight, row: int) -> tuple[str, int]:
         if isinstance(whole, Weight):

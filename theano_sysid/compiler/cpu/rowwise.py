@@ -1,6 +1,6 @@
 """Consecutive stages that work a row at a time, as one list of instructions for `simd.routine`.
 
-Numba types each call of a printed kernel, which would take minutes for a Runge–Kutta step.
+Values stay in registers from stage to stage, as a Runge–Kutta step needs.
 """
 
 from collections.abc import Callable

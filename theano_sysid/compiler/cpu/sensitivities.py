@@ -12,7 +12,7 @@ from ..program import walk
 from . import propagation
 from .jacobians import JacobianPrinter
 from .printer import Kernel
-from .propagation import LANES, PANEL, PIECE, TILE_ROWS, Errors, Pattern, Runs
+from .propagation import LANES, PANEL, PIECE, TILE_ROWS, Errors, Pattern, Runs, Scratch
 from .runner import CpuRunner
 from .structure import reach
 
@@ -49,7 +49,7 @@ class _JacobianKernel:
             self._print_change_test(kernel)
             with (
                 kernel.block(f"for row in range({step.rows} * changed):"),
-                kernel.block(f"if row < order or row >= {step.order}:"),
+                kernel.block(f"if (row < order) | (row >= {step.order}):"),
             ):
                 kernel.line(f"b = {step.forward_frame.size} + row * {stride}")
                 step.lanes.stages(step.backward.stages)
@@ -120,14 +120,20 @@ class Simulator:
 
     def outputs(self, w: np.ndarray, runs: Runs, x0: np.ndarray) -> np.ndarray:
         y_hat = np.empty(runs.y.shape)
-        propagation.run(self._step, runs, self._prepare(w, x0), y_hat, np.empty((0, 0)))
+        self._run(w, runs, x0, y_hat, np.empty((0, 0)))
         return y_hat
 
     def entries(self, w: np.ndarray, runs: Runs, x0: np.ndarray) -> np.ndarray:
         """The state at the start of each segment."""
         entries = np.empty((len(runs.segments), self._runner.state_size))
-        propagation.run(self._step, runs, self._prepare(w, x0), np.empty(runs.y.shape), entries)
+        self._run(w, runs, x0, np.empty(runs.y.shape), entries)
         return entries[:, : x0.shape[1]]
+
+    def _run(
+        self, w: np.ndarray, runs: Runs, x0: np.ndarray, y_hat: np.ndarray, entries: np.ndarray
+    ) -> None:
+        spare = np.empty((1, self._runner.state_size))
+        propagation.run(self._step, runs, self._prepare(w, x0), y_hat, entries, spare)
 
     def _prepare(self, w: np.ndarray, x0: np.ndarray) -> np.ndarray:
         self._packed[:] = np.concatenate([[0.0], w])[self._places]
@@ -194,6 +200,7 @@ class Sensitivities(Simulator):
         propagation.accumulate(
             self._step, (self._kernel.function.address, w.ctypes.data), self._frame, self._pattern,
             runs, errors, states, groups, grams, crosses, finals, rows,
+            Scratch.of(self._pattern, errors, states.shape[1]),
         )  # fmt: skip
         return grams, crosses, finals
 
