@@ -22,7 +22,7 @@ def require(backend: str) -> None:
         raise ValueError(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
     if backend == "cuda":
         if find_spec("numba_cuda") is None:
-            raise ValueError("device cuda needs numba-cuda: pip install 'theano-sysid[gpu]'")
+            raise ValueError("device cuda needs numba-cuda: pip install '.[gpu]'")
         from .cuda.cards import require_card
 
         require_card()

@@ -74,7 +74,7 @@ class Undelayed(NamedTuple):
     @property
     def dead_times(self) -> np.ndarray:
         """The delays, and any further samples of silence that fast poles stand for."""
-        fast = np.count_nonzero(np.abs(np.linalg.eigvals(self.A)) < _FAST)
+        fast = int(np.sum(np.abs(np.linalg.eigvals(self.A)) < _FAST))
         pulse = np.abs(np.diff(self._steps(fast + _LEAST_STEPS), axis=0, prepend=0))
         first = np.argmax(pulse > _SLIGHT * pulse.max(axis=0), axis=0)
         # A held input shows a sample later even with no dead time.
