@@ -71,14 +71,16 @@ def _from_version_5(path: str) -> dict[str, Any]:
 
     def named(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for name, value in fields.items():
-            if isinstance(value, matlab.MatlabOpaque):
+            if isinstance(value, matlab.MatlabOpaque) and "_Class" in value.dtype.names:
+                yield name, _Object(value["_Class"].item(0))
+            elif isinstance(value, matlab.MatlabOpaque):  # As an older SciPy gives it.
                 own_name, _, kind, _ = value.item(0)
                 yield own_name.decode() or name, _Object(kind.decode())
             else:
                 yield name, dict(named(value)) if isinstance(value, dict) else value
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # SciPy names every object None, and warns of the repeats.
+        warnings.simplefilter("ignore")  # An older SciPy names each object None, and warns of it.
         return dict(named(matlab.loadmat(path, simplify_cells=True)))
 
 
