@@ -12,6 +12,8 @@ FRESH_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-14, 1e4
 _STEPS_A_NOISE = 5
 # A gain in the cost that is statistically nothing, and one in the mean square that none would see.
 _INSIGNIFICANT, _INVISIBLE = 0.05, 1e-4
+# After a step has failed, one that is more than this share as long would fail too.
+_SHORTER = 0.8
 
 
 def minimise(
@@ -31,23 +33,32 @@ def minimise(
         if not all(np.isfinite(part).all() for part in sums):
             break
         model, growth = posterior.quadratic(point, sums), 2.0
-        bound = posterior.parameters.constraint(point.w)
+        bound, longest = posterior.parameters.constraint(point.w), np.inf
         while damping < _MOST_DAMPING:
             trial, promised = _step(posterior, point, model, bound, damping)
-            new_variances = posterior.variances(trial)
-            gain = cost - posterior.cost(trial, new_variances)
-            if gain > 0:
-                break
+            length = np.hypot(
+                np.linalg.norm(trial.w - point.w), np.linalg.norm(trial.x0 - point.x0)
+            )
+            if length <= longest:
+                new_variances = posterior.variances(trial)
+                gain = cost - posterior.cost(trial, new_variances)
+                if gain > 0:
+                    break
+                # A step of no length is one that could not be solved for.
+                longest = _SHORTER * length if length > 0 else longest
             damping, growth = damping * growth, 2 * growth
         else:
             break
         # Nielsen's rule: the better the step kept its promise, the less the next is damped.
         kept = min(gain / max(promised, 1e-300), 1)
         damping = max(damping * max(1 / 8, 1 - (2 * kept - 1) ** 3), _LEAST_DAMPING)
+        is_optimum = gain < _INSIGNIFICANT and not posterior.filters_errors
+        if is_optimum:  # Unless it was the damping that kept the gain small.
+            is_optimum = 0 < _step(posterior, point, model, bound, 0.0)[1] < _INSIGNIFICANT
         point, variances = trial, new_variances
         gains.append(gain)
         negligible = max(_INSIGNIFICANT, _INVISIBLE * posterior.noise_level())
-        if len(gains) >= 3 and sum(gains[-3:]) < negligible:
+        if is_optimum or (len(gains) >= 3 and sum(gains[-3:]) < negligible):
             break
     return point, min(damping, FRESH_DAMPING)
 

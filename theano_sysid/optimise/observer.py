@@ -82,13 +82,12 @@ def with_observer(
     knots = _KNOTS if nonlinear else np.arange(1, steps + 1)
     F, H = np.split(jacobians, [order], axis=1)
 
-    def kalman(process_noise: float) -> Network:
-        Q = process_noise * R.diagonal().mean() * np.eye(order)
-        gains = _starting_gains(F, H, Q, R, steps)
+    def kalman(Q: np.ndarray, gains: np.ndarray) -> Network:
         steady = steady_gain(F.mean(axis=0), H.mean(axis=0), Q, R, y)
         return padded(_with_gains(network, basis @ gains, basis @ steady, knots))
 
-    options = [kalman(size) for size in _PROCESS_NOISES]
+    Qs = np.multiply.outer(_PROCESS_NOISES, R.diagonal().mean() * np.eye(order))
+    options = list(map(kalman, Qs, _starting_gains(F, H, Qs, R, steps)))
 
     def loss(option: Network) -> float:
         # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
@@ -146,18 +145,27 @@ def _linearised(
 
 
 def _starting_gains(
-    F: np.ndarray, H: np.ndarray, Q: np.ndarray, R: np.ndarray, steps: int
+    F: np.ndarray, H: np.ndarray, Qs: np.ndarray, R: np.ndarray, steps: int
 ) -> np.ndarray:
-    """The Kalman gains for Jacobians drawn at random from these, which asks for more caution."""
-    P, gains = _FIRST_VARIANCE * np.eye(len(Q)), []
+    """The Kalman gains for Jacobians drawn at random from these, which asks for more caution.
+
+    Shaped (process noise, step, state, output).
+    """
+    (count, outputs, n), gains = H.shape, []
+    jacobians = np.concatenate([F, H], axis=1)
+    side_by_side = jacobians.transpose(1, 0, 2).reshape(n + outputs, -1)
+    P = np.broadcast_to(_FIRST_VARIANCE * np.eye(n), Qs.shape)
     for _ in range(steps):
-        shared = P @ H.transpose(0, 2, 1)
-        K = np.linalg.solve((H @ shared).mean(axis=0) + R, (F @ shared).mean(axis=0).T).T
-        closed = F - K @ H
-        P = (closed @ P @ closed.transpose(0, 2, 1)).mean(axis=0) + K @ R @ K.T + Q
-        P *= min(1, 1e3 * len(P) / P.trace())  # What no gain can find must not overflow.
+        # The mean of J P Jᵀ: the covariance of the next state and the output together.
+        products = side_by_side.reshape(-1, n) @ P
+        joint = products.reshape(len(P), n + outputs, -1) @ side_by_side.T / count
+        K = np.linalg.solve(joint[:, n:, n:] + R, joint[:, n:, :n]).transpose(0, 2, 1)
+        closing = np.concatenate([np.broadcast_to(np.eye(n), Qs.shape), -K], axis=2)
+        P = closing @ joint @ closing.transpose(0, 2, 1) + K @ R @ K.transpose(0, 2, 1) + Qs
+        # What no gain can find must not overflow.
+        P *= np.minimum(1, 1e3 * n / P.trace(axis1=1, axis2=2))[:, None, None]
         gains.append(K)
-    return np.array(gains)
+    return np.stack(gains, axis=1)
 
 
 def _with_gains(

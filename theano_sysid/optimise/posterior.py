@@ -122,15 +122,27 @@ class Posterior:
         ones = np.ones(self._target.shape[1])
         self._use_noise(Noise(ones[:, None], ones, ones))
         self.repeats = 1.0
+        self._last_run: tuple[Point, np.ndarray] | None = None
+
+    @property
+    def filters_errors(self) -> bool:
+        """Whether the optimum moves as the noise's colour is estimated again."""
+        return self._lags > 0
 
     @property
     def free_starts(self) -> int:
         """How many first states are estimated."""
         return int(self._slots.max()) + 1 - len(self._resting)
 
+    def _outputs(self, point: Point) -> np.ndarray:
+        """ŷ at each point. The last run is kept, since it is often asked for again."""
+        if self._last_run is None or self._last_run[0] is not point:
+            self._last_run = point, self.model.outputs(point.w, self.objective.runs, point.x0)
+        return self._last_run[1]
+
     def residuals(self, point: Point) -> np.ndarray:
         """ŷ − y at each point; NaN where not measured, and huge where the run overflowed."""
-        y_hat = self.model.outputs(point.w, self.objective.runs, point.x0)
+        y_hat = self._outputs(point)
         return np.nan_to_num(y_hat, nan=1e30).clip(-1e30, 1e30) - self.objective.target
 
     def adapt(self, point: Point) -> None:
@@ -155,8 +167,7 @@ class Posterior:
 
     def variances(self, point: Point) -> np.ndarray:
         """The mean square of each class of errors."""
-        y_hat = self.model.outputs(point.w, self.objective.runs, point.x0)
-        sums = sums_of_squares(y_hat, self._errors).reshape(2, -1).sum(axis=0)
+        sums = sums_of_squares(self._outputs(point), self._errors).reshape(2, -1).sum(axis=0)
         return sums / np.maximum(self._counts, 1) + ROUNDING
 
     def cost(self, point: Point, variances: np.ndarray) -> float:
