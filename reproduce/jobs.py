@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -98,10 +98,13 @@ class Runner:
         done = {key: kept for key in unique if (kept := self._load(key))}
         reused, waiting = len(done), [job for key, job in unique.items() if key not in done]
         with self._pool() as workers, _progress(len(unique), reused) as bar:
-            for key, outcomes in self._finishing(waiting):
+
+            def keep(key: str, outcomes: list[Outcome]) -> None:
                 self._save(key, outcomes)
                 done[key] = outcomes
                 bar.update()
+
+            self._compute(waiting, keep)
         return done, Provenance(
             settings=settings,
             versions=versions(self.backend),
@@ -113,24 +116,28 @@ class Runner:
             reused_jobs=reused,
         )
 
-    def _finishing(self, jobs: list[Job]) -> Iterator[tuple[str, list[Outcome]]]:
-        """Run the jobs, and yield each as it ends.
+    def _compute(self, jobs: list[Job], keep: Callable[[str, list[Outcome]], None]) -> None:
+        """Run the jobs, and `keep` each as soon as it ends.
 
         Processes would take turns on a card, so jobs for this machine's cards run in threads.
         """
+        on_cards: list[Callable] = []
+        others: list[Callable] = []
         turns = accumulate((job.backend == "cuda" for job in jobs), initial=0)
-        calls = list(zip(jobs, turns, strict=False))
-        on_cards = [call for call in calls if call[0].backend == "cuda" and not self.scheduler]
-        others = [call for call in calls if call[0].backend != "cuda" or self.scheduler]
+        for job, turn in zip(jobs, turns, strict=False):
+            is_on_a_card = job.backend == "cuda" and not self.scheduler
+            (on_cards if is_on_a_card else others).append(partial(job.run, turn))
         with threadpool_limits(1 if on_cards else None), ExitStack() as stack:
             threads = ThreadPoolExecutor(_JOBS_ON_CARDS)
             stack.callback(threads.shutdown, cancel_futures=True)
-            futures = [threads.submit(job.run, turn) for job, turn in on_cards]
+            futures = [threads.submit(lambda call: keep(*call()), call) for call in on_cards]
             # A job is the callable, not an argument: joblib would scatter an argument to one Dask
             # worker, and it would be lost with that worker.
             parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-            yield from parallel(joblib.delayed(job.run)(turn) for job, turn in others)
-            yield from (future.result() for future in as_completed(futures))
+            for key, outcomes in parallel(joblib.delayed(call)() for call in others):
+                keep(key, outcomes)
+            for future in as_completed(futures):
+                future.result()
 
     @contextmanager
     def _pool(self) -> Iterator[int]:

@@ -1,4 +1,6 @@
 import socket
+import threading
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -30,6 +32,22 @@ def test_an_interrupted_run_resumes_from_its_finished_jobs(tmp_path):
     assert (provenance.jobs, provenance.reused_jobs) == (3, 2)
     for seed, (outcome,) in enumerate(done.values()):
         np.testing.assert_equal(asdict(outcome), asdict(fit(RECORDS, seed)[0]))
+
+
+def test_a_job_on_a_card_is_kept_while_the_others_still_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "fingerprint", lambda *_: "code")
+    monkeypatch.setattr(jobs, "device_in_turn", lambda *_: nullcontext())
+    saved, save = threading.Event(), Runner._save
+    monkeypatch.setattr(Runner, "_save", lambda *arguments: (save(*arguments), saved.set()))
+
+    def killed(records):
+        saved.wait(10)
+        raise KeyboardInterrupt
+
+    on_card = Job(fit, RECORDS, (0,), "cuda")
+    with pytest.raises(KeyboardInterrupt):
+        Runner(tmp_path, workers=1).run([Job(killed, RECORDS), on_card], {})
+    assert [path.stem for path in tmp_path.iterdir()] == [on_card.key]
 
 
 def test_a_damaged_job_is_done_again(tmp_path):
