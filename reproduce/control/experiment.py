@@ -20,7 +20,7 @@ from ..systems import Records, save_records
 from ..systems.cart_pole import CART_POLE, TRACK
 from ..systems.cart_pole_records import TITLE, cart_pole_records, describe_cart_pole
 from .results import FILE, SYSTEM, Controlled, ControlResults
-from .task import CONTROLLER, Trial, run_trial
+from .task import CONTROLLER, FIRST_SEED, Trial, run_trial
 
 TRIALS = 50
 MODEL_FILE = "cart_pole_model.h5"
@@ -49,11 +49,11 @@ def run_control(
     training = ts.Dataset(list(u), list(y), records.dt, CART_POLE.inputs, CART_POLE.outputs)
     methods, models = {}, {}
     for name, (method, order) in _FITS.items():
-        start = time.perf_counter()
+        start = time.process_time()
         models[name] = model = ts.fit(
             training, method, order, horizon=_FIT_HORIZON, time_limit=5 if quick else None
         )
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         trials = _trials(model, 2 if quick else TRIALS, runner.workers)
         methods[name] = Controlled(
             method, model.summary.description, seconds, forecast_losses(model, records),
@@ -65,7 +65,10 @@ def run_control(
     replace(study, methods=study.methods | {RESIDUAL: residual}).save(out / f"{SYSTEM}.h5")
     models[RESIDUAL].save(out / MODEL_FILE)
     floor = float(study.noise_floor[-1])
-    ControlResults(records.dt, TRACK, repr(CONTROLLER), _HORIZONS, floor, methods).save(out / FILE)
+    results = ControlResults(
+        records.dt, TRACK, repr(CONTROLLER), _HORIZONS, floor, methods, FIRST_SEED
+    )
+    results.save(out / FILE)
 
 
 def forecast_losses(model: ts.Model, records: Records) -> np.ndarray:
@@ -82,6 +85,6 @@ def forecast_losses(model: ts.Model, records: Records) -> np.ndarray:
 
 def _trials(model: ts.Model, count: int, workers: int | None) -> list[Trial]:
     with joblib.parallel_config("loky", n_jobs=workers or -1, inner_max_num_threads=1):
-        calls = (joblib.delayed(run_trial)(model, seed) for seed in range(count))
+        calls = (joblib.delayed(run_trial)(model, FIRST_SEED + i) for i in range(count))
         trials = joblib.Parallel(return_as="generator")(calls)
         return list(tqdm(trials, total=count, desc=f"Swing-up, {model.method}", unit="trial"))

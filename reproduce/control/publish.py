@@ -63,11 +63,12 @@ def _swing_up(control: ControlResults) -> list[str]:
     )
     return [
         "## Swing-up (beyond the paper)",
-        "Each model is fitted to inputs and outputs alone. `MPC` then controls the true plant from "
+        "Each model is fitted to the inputs and outputs of the training records alone; none is "
+        "gathered under the controller. `MPC` then controls the true plant from "
         f"noisy measurements, starting with the pole hanging. Success is within {UPRIGHT} rad of "
         f"upright for the last {BALANCED_SAMPLES * control.dt:g} s of {SAMPLES * control.dt:g} s, "
         f"with the cart on its track throughout. Its arguments are `{control.controller}`.",
-        markdown_table([["Model", "What `fit` gave", "Fit took", "Successes"], *rows]),
+        markdown_table([["Model", "What `fit` gave", "Core time of the fit", "Successes"], *rows]),
         "![The first trial of each controller](swing_up.gif)",
         *figure_lines("figure_15", caption),
     ]

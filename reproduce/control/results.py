@@ -28,7 +28,10 @@ _GLOSSARY = {
 
 @dataclass(frozen=True)
 class Controlled:
-    """One model's forecasts, and the trials under its controller. `method` is as `fit` takes it."""
+    """One model's forecasts, and the trials under its controller.
+
+    `method` is as `fit` takes it, and `fit_seconds` the processor time of all its threads.
+    """
 
     method: str
     model: str
@@ -42,7 +45,10 @@ class Controlled:
 
 @dataclass(frozen=True)
 class ControlResults:
-    """Every model's results. Trial i has seed i; `controller` holds the MPC's arguments as text."""
+    """Every model's results. `controller` holds the MPC's arguments as text.
+
+    Trial i has the seed ``first_seed + i``.
+    """
 
     dt: float
     track: float
@@ -50,6 +56,7 @@ class ControlResults:
     horizons: np.ndarray
     noise_floor: float
     methods: dict[str, Controlled]
+    first_seed: int = 0
 
     def save(self, path: Path) -> None:
         with write_hdf5(path, KIND, VERSION) as file:

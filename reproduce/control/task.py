@@ -12,10 +12,14 @@ from theano_sysid.control.mpc import SolveWarning
 from ..systems.cart_pole import MAX_FORCE, TRACK, advance, measure, state_at
 from .results import BALANCED_SAMPLES, SAMPLES, UPRIGHT
 
-# Chosen on seeds from 1000 up, and the same for every model. Scores use seeds from 0 up.
+# Nothing was developed on the seeds from here up, which give the scores.
+FIRST_SEED = 5000
+# Chosen on seeds from 1000 to 1100, and the same for every model.
 CONTROLLER: dict[str, Any] = {
     "horizon": 50,
     "bounds": (-MAX_FORCE, MAX_FORCE),
+    # The end of the track, less room to stop in.
+    "output_bounds": ((-1.8, -np.inf, -np.inf), (1.8, np.inf, np.inf)),
     "output_weight": (0.3, 1.0, 1.0),
     "terminal_weight": (3.0, 10.0, 10.0),
     "input_weight": 0.003,
