@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from theano_sysid.families.rnn.finish import FREE_RUN_STEPS
 from theano_sysid.families.rnn.settings import RnnSettings
 
 from .jobs import Job, Runner
@@ -47,13 +48,17 @@ def recipe(base: RnnSettings) -> dict[str, Step]:
     faster = replace(smaller, rate=10 * base.rate)
     longer = replace(faster, window=4 * base.window, batch=max(base.batch // 4, 1))
     falling = Variant(falling_rate=True)
+    finish = falling._replace(finish=8)
     return {
         "The paper's recipe": Step(base, Variant()),
         "Half the states": Step(smaller, Variant()),
         "Ten times the rate": Step(faster, Variant()),
         "A rate that falls along a cosine": Step(faster, falling),
         "Windows four times as long, and a quarter as many": Step(longer, falling),
-        "Eight steps of Levenberg–Marquardt at the end": Step(longer, falling._replace(finish=8)),
+        "Eight steps of Levenberg–Marquardt at the end": Step(longer, finish),
+        f"Before those, {FREE_RUN_STEPS * finish.finish} on the free run, without feedback": Step(
+            longer, finish._replace(free_run_first=True)
+        ),
     }
 
 

@@ -32,8 +32,6 @@ from .systems import Records, Split
 
 RNN_METHODS = {"none": RNN, "literal": PRETRAINED, "causal": CAUSAL}
 _PLAIN_ORDERS, _EM_STEPS = (2, 3, 4, 5, 6, 8), 30
-# As long as the free run that a spring's record is scored by.
-_FINISH_HORIZON = 500
 
 # From whitened (records, samples, channels) inputs and outputs to whitened predictions.
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -45,6 +43,7 @@ class Variant(NamedTuple):
     cell: str = RNN
     falling_rate: bool = False
     finish: int = 0
+    free_run_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -189,7 +188,7 @@ def _rnn_outcome(
     best = Network(architecture, rnn.weights)
     if variant.finish:
         samples = Samples.of(list(data.train.u), list(data.train.y))
-        other = finished(best, samples, samples.records, _FINISH_HORIZON, variant.finish)
+        other = finished(best, samples, samples.records, variant.finish, variant.free_run_first)
         best = min(best, other, key=lambda network: data.validation_loss(predictor(network)))
     return Outcome(
         RNN_METHODS[run.pretraining] if variant.cell == RNN else variant.cell,

@@ -17,7 +17,10 @@ from theano_sysid.reproduce.settings import StudySettings
 from theano_sysid.reproduce.systems import SYSTEMS
 
 import theano_sysid
+from theano_sysid.families.rnn.finish import without_feedback
 from theano_sysid.families.rnn.settings import Run
+from theano_sysid.graphs.architecture import Network
+from theano_sysid.graphs.gated import CELLS
 from theano_sysid.select import search
 
 TINY = "seeds=2 state=4 batch=16 updates=60 k=10 validate_every=20 pretrain_updates=10"
@@ -111,6 +114,28 @@ def test_a_second_order_finish_lowers_the_loss(problem):
         for steps in (0, 30)
     )
     assert after[2] < before[2] / 2
+
+
+def test_a_finish_from_the_free_run_reaches_the_noise_floor(problem):
+    settings = replace(SETTINGS.rnn, rate=0.01, updates=200)
+    variant = Variant(finish=10, free_run_first=True)
+    (found,) = run_rnns(problem.records, settings, [Run(0)], "cpu", variant)
+    assert found.losses[2] < 1.2 * run_floor(problem.records, 0)[0].losses[2]
+
+
+@pytest.mark.parametrize("cell", CELLS.values())
+def test_feedback_that_is_linear_in_the_state_is_taken_out_exactly(cell):
+    rng, architecture = np.random.default_rng(0), cell(1, 2, 3)
+    before = {name: rng.normal(size=shape) for name, shape in architecture.shapes.items()}
+    states = rng.normal(size=(20, sum(architecture.state_sizes)))
+    s = states[:, :3]
+    y_hat = s @ rng.normal(size=(3, 2)) + [1, -2]
+    after = without_feedback(Network(architecture, before), states, y_hat).weights
+    for gate in (name[3:] for name in before if name.startswith("W_s")):
+        W_s, W_y, b_s = (f"{name}{gate}" for name in ("W_s", "W_y", "b_s"))
+        drive = s @ before[W_s].T + y_hat @ before[W_y].T + before[b_s]
+        np.testing.assert_allclose(s @ after[W_s].T + after[b_s], drive)
+        assert not after[W_y].any()
 
 
 def test_the_automatic_fit_sees_no_test_record_and_no_second_half(problem, runner, monkeypatch):

@@ -24,17 +24,20 @@ _FIRST_HELD_BLOCK = FOLDS * BLOCKS_A_FOLD * 4 // 5 + 1
 _CHECKS, _CHECKED_WINDOWS, _CHECKED_STEPS = 40, 8, 4000
 # Multiply-adds a second in single precision, on a modest core; and those of a weight in a step.
 _RATE, _PASSES = 2e10, 3.6
+# A network that is only judged again leaves its share of a round to the others.
+_JUDGING = 1e-9
 # Sixteen states serve so many inputs and outputs, and leave time for the finish.
 _FEW_CHANNELS = 4
 
 
 class RnnCandidate(NamedTuple):
-    """With `needs_finish`, its next training is by Levenberg–Marquardt."""
+    """With `needs_finish`, its next training is by Levenberg–Marquardt; see `finished`."""
 
     run: Run
     settings: RnnSettings
     network: Network | None = None
     needs_finish: bool = False
+    free_run_first: bool = False
 
 
 class RnnFamily(Family[RnnCandidate]):
@@ -61,7 +64,10 @@ class RnnFamily(Family[RnnCandidate]):
     ) -> list[RnnCandidate]:
         """Starts for RMSprop; then what it made of them, for a second-order finish."""
         if number:
-            return [leader._replace(needs_finish=True) for leader in leaders]
+            finishes = [leader._replace(needs_finish=True) for leader in leaders]
+            if self.problem.horizon:  # Its free runs mean little.
+                return finishes
+            return [finishes[0], finishes[0]._replace(free_run_first=True)]
         channels = self.problem.samples.u.shape[1] + self.problem.samples.y.shape[1]
         lengths = np.diff(self.problem.samples.bounds)
         # Windows must fit the records that hold most samples, since a record's first only warms up.
@@ -79,6 +85,8 @@ class RnnFamily(Family[RnnCandidate]):
 
     def seconds(self, candidate: RnnCandidate, samples: int) -> float:
         """Of an update. The finish suits its samples to its time, so it counts as one too."""
+        if candidate.network and not candidate.needs_finish:
+            return _JUDGING
         weights = FlatWeights(self._architecture(candidate).shapes).size
         return candidate.settings.batch * RnnSettings.window * _PASSES * weights / _RATE
 
@@ -105,8 +113,9 @@ class RnnFamily(Family[RnnCandidate]):
             )
         elif candidate.needs_finish:
             network = finished_within(
-                network, samples, windows, problem.horizon, seconds, problem.stop
-            )
+                seconds, network, samples, windows, candidate.free_run_first, problem.horizon,
+                problem.stop,
+            )  # fmt: skip
         errors = np.full(judged.y.shape, np.nan)
         errors[rows_of(held)] = self._errors(network, judged, held)
         if problem.validation is None:
@@ -140,7 +149,7 @@ class RnnFamily(Family[RnnCandidate]):
         return network, tuple(trained.validation_curve)
 
     def finish(self, members: Sequence[RnnCandidate]) -> Finished:
-        run, settings, network, _ = members[0]
+        run, settings, network, *_ = members[0]
         assert network is not None
         pretrained = ", with pretraining" * (run.pretraining != "none")
         description = f"{self.name} of {settings.state} states{pretrained}"
