@@ -1,6 +1,7 @@
 """The fused CPU kernels against the same graphs through `aesara.function`."""
 
 import os
+import platform
 import subprocess
 import sys
 
@@ -146,7 +147,7 @@ def test_a_window_outside_its_table_is_refused():
         trainer.advance(np.full((1, 1, 2, 1), 51), False, rate=0, epsilon=0)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86")
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs x86")
 def test_a_host_with_avx2_alone():
     host = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
     chosen = "gradients_themselves or normal_equations or tanh"

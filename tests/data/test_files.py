@@ -1,4 +1,3 @@
-import resource
 from pathlib import Path
 
 import h5py
@@ -90,6 +89,7 @@ def test_any_changed_bit_or_length_is_refused(tmp_path):
 def test_a_full_disk_raises_and_leaves_the_old_file(tmp_path):
     path = tmp_path / "a.h5"
     path.write_text("old")
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(OSError, match=r"a\.h5"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))

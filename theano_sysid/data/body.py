@@ -31,6 +31,8 @@ from .table import Block
 _BLOCK_CHARACTERS = 1 << 21
 # In pandas correct rounding takes three times as long, so it is kept for smaller files.
 _EXACT_BYTES = 1 << 22
+# From version 3.1 on, pandas is always exact, and objects to being asked.
+_ASK_FOR_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 # So many rows written alike show what the last row should look like.
 _ALIKE_ROWS = 20
 _FOOTER_ROWS = 200
@@ -197,6 +199,7 @@ def _parse(layout: Layout, columns: Sequence[int], text: str, first_row: int) ->
     """Parse the columns asked for, and one past the last, which shows a row that is too long."""
     spaced, width = layout.delimiter == SPACE, len(layout.header.names)
     header = layout.delimiter.join(map(str, range(width + 1)))
+    exact = _ASK_FOR_EXACT and os.path.getsize(layout.path) < _EXACT_BYTES
     try:
         frame = pd.read_csv(
             io.BytesIO(f"{header}\n{text}".encode()),
@@ -213,7 +216,7 @@ def _parse(layout: Layout, columns: Sequence[int], text: str, first_row: int) ->
             keep_default_na=False,
             na_values=["", *MISSING],
             low_memory=False,
-            float_precision="round_trip" if os.path.getsize(layout.path) < _EXACT_BYTES else None,
+            **({"float_precision": "round_trip"} if exact else {}),
         )
     except pd.errors.ParserError as error:
         cause = "a quotation mark is never closed" if "EOF" in str(error) else one_line(error)

@@ -48,7 +48,7 @@ def from_text(
     if re.search(r":\d\d,\d|:\d\d:\d\d:\d", " ".join(text[:100])):
         text = text.str.replace(r"(?:(:\d\d),|(:\d\d:\d\d):)(?=\d)", r"\1\2.", regex=True)
     if not is_clock(text[0]):
-        return _from_dates(text, np.timedelta64(0), where)
+        return _from_dates(text, np.timedelta64(0, "s"), where)
     clock = _from_clock(text)
     if dates is not None:
         return _from_dates(_text(dates), clock, where)

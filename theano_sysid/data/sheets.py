@@ -6,6 +6,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def sheet_table(path: str, hints: Sequence[str], decimal: str | None, sheet: str
         sheets = _xls_sheets(path) if inspect_format(path) == "xls" else _xlsx_sheets(path)
     sheet = _choose(path, {name: _texts(rows[:HEAD_ROWS]) for name, rows in sheets.items()}, sheet)
     source = f"{path}, sheet {sheet!r}" if len(sheets) > 1 else path
-    cells = pd.DataFrame(sheets[sheet], dtype=object).to_numpy()
+    cells = np.array(list(zip_longest(*sheets[sheet])), object, ndmin=2).T  # Pads short rows.
     header = find_header(_texts(cells[:HEAD_ROWS]), source, hints)
     body = cells[header.start :]
     blank = pd.isna(body) | (body == "")

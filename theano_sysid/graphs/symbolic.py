@@ -39,7 +39,9 @@ def _flags() -> str:
     return ",".join(filter(None, [*flags, os.environ.get(f"{LIBRARY.upper()}_FLAGS")]))
 
 
-logging.getLogger("aesara.tensor.blas").setLevel(logging.ERROR)
+# They would warn that there is no BLAS or no C compiler.
+for _module in ("tensor.blas", "configdefaults"):
+    logging.getLogger(f"{LIBRARY}.{_module}").setLevel(logging.ERROR)
 # Some of Aesara's derivatives pass NumPy a type where a dtype belongs.
 warnings.filterwarnings("ignore", "in the future the `.dtype`", DeprecationWarning)
 

@@ -1,6 +1,8 @@
 """Continuous-time matrices, which give the model's samples under a held input."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from math import factorial
 from typing import NamedTuple
 
@@ -69,7 +71,9 @@ def from_samples(model: Undelayed) -> Continuous:
         X = solve_sylvester(T[:n, :n], -T[n:, n:], -T[:n, n:])
     B, C, inputs = Z.T @ model.B, model.C @ Z, model.B.shape[1]
     held = np.block([[T[:n, :n], B[:n] - X @ B[n:]], [np.zeros((inputs, n)), np.eye(inputs)]])
-    rates = logm(held, disp=False)[0].real[:n] / model.dt
+    # Errors of a thousand roundings do no harm. SciPy warns of them, or in older versions prints.
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(None):
+        rates = logm(held).real[:n] / model.dt
 
     rest, seen = T[n:, n:], C[:, n:] + C[:, :n] @ X
     inverse = np.linalg.inv(np.eye(len(rest)) + rest)
