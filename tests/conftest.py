@@ -47,7 +47,10 @@ def random_residual(inputs, outputs, hidden, rng):
 
 
 def random_model(kind, inputs=2, outputs=2):
+    """A model of the named kind, or around a given network."""
     rng = np.random.default_rng(0)
+    if isinstance(kind, Network):
+        return wrap(kind, "physical")
     if kind == "rnn":
         rnn = Rnn(inputs, outputs, 5)
         weights = {name: 0.25 * rng.normal(size=shape) for name, shape in rnn.shapes.items()}
