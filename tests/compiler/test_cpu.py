@@ -1,15 +1,13 @@
 """The fused CPU kernels against the same graphs through `aesara.function`."""
 
-import os
-import platform
-import subprocess
-import sys
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from theano_sysid.compiler.cpu import bptt, gradients, printer, runner, simd
 from theano_sysid.compiler.cpu.bptt import CpuTrainer
 from theano_sysid.compiler.cpu.runner import CpuRunner
 from theano_sysid.compiler.lowering import lower
@@ -83,17 +81,44 @@ def test_pretraining():
         assert_trainers_agree(loop, 19, 1)
 
 
-def test_gradients_themselves():
+@pytest.fixture(params=[(64, 32), (32, 16), (16, 32)], ids=["AVX-512", "AVX2", "NEON"])
+def any_processor(request, monkeypatch):
+    """Kernels are tiled for it, and LLVM fits their vectors to the registers that there are."""
+    vector_bytes, registers = request.param
+    machine = simd.machine()._replace(vector_bytes=vector_bytes, registers=registers)
+    for module in bptt, gradients, printer, simd:
+        monkeypatch.setattr(module, "machine", lambda: machine)
+    for module, name in [
+        (bptt, "_TrainingKernel"), (runner, "_RunningKernel"), (runner, "_BatchKernel")
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
+
+
+@cache
+def gradient(kind):
     """RMSprop hides a gradient's size; a plain step shows it."""
     descent = RMSPROP._replace(step=lambda rate, w, g: [w - rate * g], slots=())
     loop, rng = window_loop(ODD, "float32"), np.random.default_rng(0)
     w, data, starts = draw(loop, rng), tables(loop, rng), rng.integers(10, size=(1, 1, 2, 21))
-    gradients = []
-    for kind in CpuTrainer, AesaraTrainer:
-        trainer = kind(loop, descent, [w], data, 21, 50)
-        trainer.advance(starts, False, rate=1.0, epsilon=0.5)
-        gradients.append(trainer.flat.pack(w) - trainer.flat.pack(trainer.weights()[0]))
-    assert np.linalg.norm(gradients[0] - gradients[1]) < 1e-5 * np.linalg.norm(gradients[1])
+    trainer = kind(loop, descent, [w], data, 21, 50)
+    trainer.advance(starts, False, rate=1.0, epsilon=0.5)
+    return trainer.flat.pack(w) - trainer.flat.pack(trainer.weights()[0])
+
+
+def test_gradients_themselves(any_processor):
+    found, expected = gradient.__wrapped__(CpuTrainer), gradient(AesaraTrainer)
+    assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+def test_free_runs_side_by_side_and_one_by_one(any_processor, monkeypatch):
+    monkeypatch.setattr(runner, "_MANY_STEPS", 0)
+    loop, rng = prediction_loop(Residual(2, 1, 5, 9, 2), "float64"), np.random.default_rng(2)
+    w, states = draw(loop, rng), rng.random((11, 6))
+    u, first_y = rng.normal(size=(11, 9, 2)), rng.normal(size=(11, 3, 1))
+    expected = AesaraRunner(loop, w).run_free(u, first_y, states)
+    for records in 11, 2:
+        found = CpuRunner(loop, w).run_free(u[:records], first_y[:records], states[:records])
+        np.testing.assert_allclose(found, expected[:records], atol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +156,7 @@ def test_denormals_are_flushed_inside_a_kernel_alone():
     small = np.full((1, 1, 1), 1e-20, "f4")
     found = CpuRunner(loop, {}).run(small).output
     assert (small * small).item() > 0
-    assert found.item() == 0 or os.uname().machine != "x86_64"
+    assert found.item() == 0
 
 
 def test_an_unknown_operation_is_refused_by_name():
@@ -145,22 +170,3 @@ def test_a_window_outside_its_table_is_refused():
     trainer = CpuTrainer(loop, RMSPROP, [draw(loop, rng)], tables(loop, rng), 1, 10)
     with pytest.raises(ValueError, match="leaves its table"):
         trainer.advance(np.full((1, 1, 2, 1), 51), False, rate=0, epsilon=0)
-
-
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs x86")
-def test_a_host_with_avx2_alone():
-    host = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-    chosen = "gradients_themselves or normal_equations or tanh"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        __file__,
-        "-k",
-        chosen,
-    ]
-    run = subprocess.run(command, env=os.environ | host, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout

@@ -1,5 +1,6 @@
 """Makes expressions: equal ones are one object, and what is plainly zero or a copy is dropped."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -84,12 +85,18 @@ def _shortcut(operation: str, arguments: Sequence[Expression]) -> Expression | N
             return ZERO
         case "mul" if ONE in arguments:
             return last if first == ONE else first
-        case "neg" | "truedivide" if first == ZERO:
+        case "neg" | "truedivide" | "tanh" if first == ZERO:
             return ZERO
         case "neg" if isinstance(first, Number):
             return Number(-first.value)
         case "sub" if last == ZERO:
             return first
+        case "sub" if first == last == ONE:
+            return ZERO
+        case "isnan" if isinstance(first, Number):
+            return Number(float(math.isnan(first.value)))
+        case "switch" if isinstance(first, Number):
+            return arguments[1] if first.value else last
         case "switch" if arguments[1] == last:
             return last
     return None

@@ -8,7 +8,7 @@ import numpy as np
 from ..graphs.loop import Shapes, Weights
 from .program import Signal
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -18,8 +18,8 @@ def round_up(size: int, multiple: int) -> int:
 def aligned_zeros(shape: int | tuple[int, ...], dtype: str) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
 
 

@@ -41,6 +41,14 @@ class Runner:
         self._run(final, [np.ascontiguousarray(values, dtype) for values in sequences], out, path)
         return Trajectory(out, final, path)
 
+    def run_free(
+        self, u: np.ndarray, first_y: np.ndarray, states: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A prediction loop's output, with nothing measured after the steps of `first_y`."""
+        y = np.full((*u.shape[:2], first_y.shape[2]), np.nan, self.loop.dtype)
+        y[:, : first_y.shape[1]] = first_y
+        return self.run(u, y, states=states).output
+
     def _run(
         self, states: np.ndarray, sequences: list[np.ndarray], out: np.ndarray,
         path: np.ndarray | None,

@@ -25,6 +25,7 @@ class Vectors:
         self.builder = builder
         self.type = vector_type
         self.single = isinstance(vector_type.element, ir.FloatType)
+        self.bytes = vector_type.count * (4 if self.single else 8)
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.type, [float(value)] * self.type.count)
@@ -38,6 +39,20 @@ class Vectors:
         first = self.builder.insert_element(ir.Constant(self.type, ir.Undefined), value, _I32(0))
         return self.shuffle(first, first, [0] * self.type.count)
 
+    def sum(self, registers: list[Any]) -> Any:
+        """In pairs, so that few additions wait for each other."""
+        while len(registers) > 1:
+            registers = [*registers[2:], self.add(*registers[:2])]
+        return registers[0]
+
+    def spread_sum(self, register: Any) -> Any:
+        """The sum of its lanes, in every lane."""
+        lanes = range(self.type.count)
+        for level in reversed(range(self.type.count.bit_length() - 1)):
+            swapped = self.shuffle(register, register, [lane ^ 1 << level for lane in lanes])
+            register = self.add(register, swapped)
+        return register
+
     def horizontal_sums(self, registers: list[Any]) -> list[Any]:
         """The sum of each register, packed in order. Pairs share each shuffle and addition."""
         width = self.type.count
@@ -46,6 +61,17 @@ class Vectors:
             pairs = zip(registers[::2], [*registers[1::2], registers[-1]], strict=False)
             registers = [self.add(self.shuffle(*p, even), self.shuffle(*p, odd)) for p in pairs]
         return registers
+
+    def transposed(self, rows: list[Any]) -> list[Any]:
+        """Of as many registers as each has lanes, by swapping ever smaller blocks."""
+        width, rows = self.type.count, list(rows)
+        for block in (width >> level for level in range(1, width.bit_length())):
+            low = [lane + (width - block) * bool(lane & block) for lane in range(width)]
+            for i in (i for i in range(width) if not i & block):
+                pair = rows[i], rows[i + block]
+                rows[i] = self.shuffle(*pair, low)
+                rows[i + block] = self.shuffle(*pair, [lane + block for lane in low])
+        return rows
 
     def apply(self, method: tuple[str, ...], *arguments: Any) -> Any:
         """An operation, by its `cpu` entry in the table."""
@@ -114,13 +140,16 @@ class Vectors:
         x = self._choose(">", low, x, low, x)
         z = self.sqr(x)
         top, bottom = tanh_fraction(depth)
-        twice_p = self.mul(x, self._polynomial(top / 4.0 ** np.arange(len(top)), z))
-        q = self._polynomial(bottom / 4.0 ** np.arange(len(bottom)), z)
-        quarter = self.mul(twice_p, self.constant(0.25))
-        return self.divide(self.mul(twice_p, q), self.fma(quarter, twice_p, self.sqr(q)))
+        top, bottom = top / 2 / 4.0 ** np.arange(len(top)), bottom / 4.0 ** np.arange(len(bottom))
+        # With a leading coefficient of 1, an addition does the work of a multiply-add.
+        p = self.mul(x, self._polynomial(top / bottom[-1], z))
+        q = self._polynomial(bottom / bottom[-1], z)
+        return self.divide(self.mul(p, self.add(q, q)), self.fma(p, p, self.sqr(q)))
 
     def _polynomial(self, coefficients: np.ndarray, z: Any) -> Any:
-        value = self.constant(coefficients[-1])
-        for coefficient in coefficients[-2::-1]:
-            value = self.fma(value, z, self.constant(coefficient))
-        return value
+        """By Estrin's scheme, whose terms do not wait for each other as Horner's do."""
+        terms = list(map(self.constant, coefficients))
+        while len(terms) > 1:
+            pairs = [self.fma(b, z, a) for a, b in zip(terms[::2], terms[1::2], strict=False)]
+            terms, z = pairs + terms[2 * len(pairs) :], self.sqr(z)
+        return terms[0]

@@ -1,7 +1,9 @@
 """Turns a printed kernel into LLVM's instructions.
 
 A kernel is one function in a small part of Python: counted loops, `if`, integers, pointers and
-calls. Its types are known as it is printed, and Numba would spend most of the time finding them.
+calls. No other pointer may reach the memory behind `x`.
+
+Its types are known as it is printed, and Numba would spend most of the time finding them.
 """
 
 import ast
@@ -40,6 +42,9 @@ def assemble(source: str, operations: Operations, name: str) -> ir.Module:
     types = [_TYPES[ast.unparse(parameter.annotation)] for parameter in parameters]  # type: ignore[arg-type]
     function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), types), name)
     function.attributes.add("nounwind")
+    for parameter, argument in zip(parameters, function.args, strict=True):
+        if parameter.arg == "x":
+            argument.add_attribute("noalias")
     body = _Body(ir.IRBuilder(function.append_basic_block()), operations)
     body.constants |= {p.arg: value for p, value in zip(parameters, function.args, strict=True)}
     body.run(definition.body)
@@ -70,9 +75,11 @@ class _Body:
                 self._assign(target, self._value(value))
             case ast.AugAssign(target, operation, value):
                 self._assign(target, self._value(ast.BinOp(target, operation, value)))
-            case ast.If(test, body, []):
-                with self.builder.if_then(self._compare("!=", self._value(test), 0)):
-                    self.run(body)
+            case ast.If(test, body, otherwise):
+                with self.builder.if_else(self._compare("!=", self._value(test), 0)) as branches:
+                    for branch, statements in zip(branches, (body, otherwise), strict=True):
+                        with branch:
+                            self.run(statements)
             case ast.For(ast.Name(index), ast.Call(ast.Name("range"), bounds), body):
                 with cgutils.for_range_slice(self.builder, *self._range(bounds)) as (value, _):
                     self._assign(ast.Name(index), value)

@@ -1,7 +1,6 @@
 """The training kernel: cut windows, run forward and back, sum gradients, update; many times."""
 
 from functools import cache
-from itertools import groupby
 
 import numpy as np
 
@@ -10,55 +9,55 @@ from ...graphs.symbolic import COMPILING
 from ...graphs.updates import Rule, update_loop
 from ..layout import FlatWeights, Frame, aligned_zeros, round_up
 from ..lowering import differentiate, lower
-from ..program import Number, Outer, Signal, Weight
+from ..program import Number, Outer, Weight
 from ..trainer import Trainer
+from .gradients import FromTape, StepByStep
 from .printer import Kernel, LanePrinter, UnitPrinter
-from .simd import Access, machine
+from .simd import machine
 
 
 @cache
 class _TrainingKernel:
     """Memory behind `x`: the update rule's signals, two frames of state derivatives used in turn,
-    each window's share of the loss, and the tape, which is one frame for each step.
+    each window's share of the loss, what `Gradients` needs, and the tape: one frame for each step.
     """
 
     def __init__(self, loop: Loop, rule: Rule) -> None:
         self.program, self.backward = program, backward = differentiate(loop)
         self.kernel = kernel = Kernel(loop.dtype)
         self.size = FlatWeights(loop.shapes).size
-        self.lanes = LanePrinter(kernel, program, ["rate", *loop.scalars])
+        self.lanes = LanePrinter(kernel, program, ["rate", *loop.scalars], full_line=True)
         # The loss is summed like one more gradient, which lies behind the weights.
         self.loss = Weight("loss", program.output.rows, 1)
         self.update = lower(update_loop(rule, self.size + self.loss.rows, loop.dtype))
         self.units = UnitPrinter(kernel, self.update, ["rate"])
-        self.units.places = self.units.frame.at(0)
         self.gradient = self.units.frame.offsets[self.update.sequences[0]]
 
-        untaped = {
-            *program.next_states,
-            *backward.d_next_states,
-            *backward.d_states,
-            backward.d_output,
-        }
-        # Gradients are summed after the last step, when a state's derivatives are overwritten.
-        self.copies = {
-            left: Signal(f"taped_{left.name}", left.rows)
-            for _, left, _ in backward.gradients
-            if left in (*backward.d_next_states, *backward.d_states)
-        }
-        signals = [*program.signals, *backward.signals, *self.copies.values()]
-        self.frame = self.lanes.frame(s for s in signals if s not in untaped)
         self.carried = Frame(program.states, self.lanes.lanes)
         self.derivatives = Frame(backward.d_next_states, self.lanes.lanes)
-        self.shares = self.units.frame.size + 2 * self.derivatives.size
-        self.tape = self.shares + backward.d_output.rows * self.lanes.lanes
+        self.later = round_up(self.units.frame.size, self.lanes.lanes)
+        self.shares = self.later + 2 * self.derivatives.size
+        # Processors with AVX-512 have twice the second-level cache of most others, or more.
+        self.gradients = (FromTape if machine().vector_bytes == 64 else StepByStep)(
+            self.lanes, backward,
+            [*backward.gradients, Outer(self.loss, program.output, backward.d_output)],
+            self._start_of_gradient, self.shares + backward.d_output.rows * self.lanes.lanes,
+        )  # fmt: skip
+        forward = (signal for signal in program.signals if signal not in program.next_states)
+        self.frame = self.lanes.frame([*forward, *self.gradients.taped])
+        self.tape = self.gradients.end
         self._place_signals()
         tables = " ".join(f"table_{i}" for i in range(len(program.streams)))
         with kernel.function(
-            f"w x carried h schedule losses {tables}", "starts carry", "updates batch steps"
+            f"x carried h schedule losses {tables}", "starts carry", "updates batch steps"
         ):
+            kernel.line("w = x")  # The weights are the update rule's first state.
             self._print_updates()
         self.function = kernel.compile()
+
+    def _start_of_gradient(self, weight: Weight) -> int:
+        start = self.size if weight is self.loss else self.lanes.weights.slices[weight.name].start
+        return self.gradient + start
 
     def _place_signals(self) -> None:
         places, taped = self.lanes.places, self.frame.at("f")
@@ -78,7 +77,8 @@ class _TrainingKernel:
             with kernel.block(f"for first in range(0, batch, {self.lanes.lanes}):"):
                 self._print_windows()
                 self._print_passes()
-                self._print_gradients()
+                self.gradients.print_window(self.tape, self.frame.size)
+            self.gradients.print_batch()
             with kernel.block(f"for r in range({self.loss.rows}):"):
                 kernel.line(f"losses[update] += x[{self.gradient + self.size} + r]")
             self.units.stages(self.update.stages)
@@ -104,7 +104,7 @@ class _TrainingKernel:
             with kernel.block("for t in range(steps):"):
                 kernel.line(f"f = {self.tape} + t * {self.frame.size}")
                 for i in range(streams):
-                    lanes.gather(i, f"start_{i} + t")
+                    lanes.copy_to_lane(i, f"start_{i} + t")
             for r in lanes.each_row(d_output):
                 kernel.line(f"{lanes.element(d_output, r)} = share")
 
@@ -118,42 +118,13 @@ class _TrainingKernel:
             lanes.stages(self.program.stages)
         kernel.line(each_carried, f"    carried[kept + r] = x[{self.tape} + steps * {size} + r]")
 
-        later = self.units.frame.size
-        kernel.line(f"later, earlier = {later}, {later + self.derivatives.size}")
+        kernel.line(f"later, earlier = {self.later}, {self.later + self.derivatives.size}")
         lanes.copy(self.backward.d_next_states, [Number(0.0)] * len(self.backward.live))
         with kernel.block("for t in range(steps):"):
             kernel.line(f"f = {self.tape} + (steps - 1 - t) * {size}")
             lanes.stages(self.backward.stages)
-            lanes.copy(self.copies.values(), self.copies)
+            self.gradients.print_step()
             kernel.line("later, earlier = earlier, later")
-
-    def _print_gradients(self) -> None:
-        """A few rows of a left factor stay in the cache while they meet all its right factors."""
-        kernel, output = self.kernel, self.program.output
-        terms = [*self.backward.gradients, Outer(self.loss, output, self.backward.d_output)]
-        terms.sort(key=lambda term: term.left.name)
-        sums = machine().registers * 3 // 4
-        kernel.line(f"f = {self.tape}")
-        for left, group in groupby(terms, lambda term: term.left):
-            shared = list(group)
-            for i, rows in kernel.tiles("i", left.rows, sums // 3):
-                for term in shared:
-                    for j, columns in kernel.tiles("j", term.weight.columns, min(8, sums // rows)):
-                        self._print_outer(term, i, j, rows, columns)
-
-    def _print_outer(self, term: Outer, i: str, j: str, rows: int, columns: int) -> None:
-        kernel, count, weight = self.kernel, self.lanes.lanes, term.weight
-
-        def factor(signal: Signal, row: str) -> tuple[Access, str]:
-            signal = self.copies.get(signal, signal)
-            stride = 0 if signal == self.backward.d_output else self.frame.size
-            return Access(count, count, stride), f"x, {self.lanes.places[signal]} + {row} * {count}"
-
-        zero = kernel.fill(kernel.shape(rows, columns), 0.0)
-        tile = kernel.contract(zero, factor(term.left, i), factor(term.right, j), "steps")
-        start = self.size if weight is self.loss else self.lanes.weights.slices[weight.name].start
-        place = f"x, {self.gradient + start} + {i} * {weight.columns} + {j}"
-        kernel.accumulate(tile, weight.columns, place)
 
 
 class CpuTrainer(Trainer):
@@ -174,9 +145,8 @@ class CpuTrainer(Trainer):
         losses = np.zeros(starts.shape[:2], self.loop.dtype)
         scalars = np.zeros(len(self.scalars), self.loop.dtype)
         for m, memory in enumerate(self._memory):
-            # The weights are the update rule's first state, at the start of the memory.
             self._kernel.function(
-                memory, memory, self._carried[m], scalars, schedule, losses[m], *self.tables,
+                memory, self._carried[m], scalars, schedule, losses[m], *self.tables,
                 starts[m], carry[m], len(schedule), self.batch, self.steps,
             )  # fmt: skip
         return losses

@@ -24,7 +24,9 @@ def product(shape: Shape, left: Access, right: Access, add: bool) -> Any:
             start = (
                 simd.load(shape, right, builder, *place) if add else simd.fill(shape, 0, builder)
             )
-            simd.store(right, builder, simd.contract(left, right, builder, start, *factors), *place)
+            simd.store(
+                right, builder, simd.contract(left, right, 1, builder, start, *factors), *place
+            )
 
         return types.none(c, types.int64, a, types.int64, b, types.int64, types.int64), emit
 

@@ -60,9 +60,7 @@ class Linearizer:
         self.order, self.shape = step.order, (step.rows, kernel.columns)
         self.address = kernel.function.address
         self.scratch = step.memory(step.size)
-        self.packed_weights = step.lanes.weights.pack(
-            {w.name: np.reshape(weights[w.name], (w.rows, w.columns)) for w in step.program.weights}
-        ).astype(loop.dtype)
+        self.packed_weights = step.lanes.pack(weights)
 
     def __call__(self, state: np.ndarray, u: np.ndarray, y: np.ndarray) -> np.ndarray:
         """[[A, B], [C, D]] at one point. Where `y` is a number, A and B are the observer's."""

@@ -3,6 +3,7 @@
 A kernel has three pointers: `w` to the weights, `h` to the scalars and `x` to the signals.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...graphs.loop import Weights
-from ..layout import FlatWeights, Frame, aligned_zeros, round_up
+from ..layout import CACHE_LINE, FlatWeights, Frame, aligned_zeros, round_up
 from ..operations import OPERATIONS
 from ..program import (
     Apply,
@@ -25,6 +26,7 @@ from ..program import (
     Signal,
     Stage,
     Weight,
+    walk,
 )
 from ..source import Source
 from . import simd
@@ -84,9 +86,10 @@ class Kernel(Source):
         self.line(f"{self.operation(simd.store, access)}({tile}, {place})")
 
     def contract(
-        self, tile: str, left: tuple[Access, str], right: tuple[Access, str], length: int | str
-    ) -> str:
-        name = self.operation(simd.contract, left[0], right[0])
+        self, tile: str, left: tuple[Access, str], right: tuple[Access, str], length: int | str,
+        depth: int = 1,
+    ) -> str:  # fmt: skip
+        name = self.operation(simd.contract, left[0], right[0], depth)
         return f"{name}({tile}, {left[1]}, {right[1]}, {length})"
 
     def accumulate(self, tile: str, row_stride: int, place: str) -> None:
@@ -105,21 +108,30 @@ class Kernel(Source):
             column += signal.rows
 
     def tiles(self, index: str, total: int, most: int) -> Iterator[tuple[str, int]]:
-        """Cover `total` items: a printed loop over whole tiles, then the rest.
+        """Cover `total` items with tiles of at most two sizes, in printed loops.
 
         Yields the printed index of a tile's first item, and its size.
         """
-        if not total:
-            return
-        size = -(-total // -(-total // most))  # even tiles beat a full one and a sliver
-        whole = total - total % size
-        if whole > size:
-            with self.block(f"for {index} in range(0, {whole}, {size}):"):
-                yield index, size
-        else:
-            yield "0", size
-        if whole < total:
-            yield str(whole), total - whole
+        count, first = -(-total // most), 0
+        # Even tiles beat full ones and a sliver.
+        for size, number in Counter((total + i) // count for i in reversed(range(count))).items():
+            if number > 1:
+                with self.block(f"for {index} in range({first}, {first + number * size}, {size}):"):
+                    yield index, size
+            else:
+                yield str(first), size
+            first += number * size
+
+
+def _has_product(value: Expression) -> bool:
+    return any(isinstance(part, Product) for part in walk(value))
+
+
+def _replaced(value: Expression, old: Expression, new: Expression) -> Expression:
+    if value is old or not isinstance(value, Apply):
+        return new if value is old else value
+    arguments = tuple(_replaced(argument, old, new) for argument in value.arguments)
+    return Apply(value.operation, arguments, value.rows)
 
 
 class _StagePrinter:
@@ -137,9 +149,12 @@ class _StagePrinter:
             if rowwise:
                 self._routine(group)
                 continue
-            for target, value in group:
-                for i, shape in self._tiles(target.rows):
+            for target, value in self._passes(group):
+                for i, shape in self._tiles(target.rows, _has_product(value)):
                     self.kernel.store(self._value(value, shape, i), *self._signal(target, i, False))
+
+    def _passes(self, stages: Iterable[Stage]) -> Iterable[Stage]:
+        return stages
 
     def _routine(self, stages: Iterable[Stage]) -> None:
         routine = Routine(self._locate)
@@ -189,8 +204,11 @@ class _StagePrinter:
         order = list(self.places)
         products = [term for term in terms if isinstance(term, Product)]
         for product in sorted(products, key=lambda term: order.index(term.operand)):  # type: ignore[arg-type]
-            total = self.kernel.contract(total, *self._factors(product, i), product.operand.rows)
+            total = self._add_product(total, product, i)
         return total
+
+    def _add_product(self, total: str, product: Product, i: str) -> str:
+        return self.kernel.contract(total, *self._factors(product, i), product.operand.rows)
 
     def _operand(self, product: Product) -> str:
         assert isinstance(product.operand, Signal)
@@ -199,7 +217,7 @@ class _StagePrinter:
     def _start(self, weight: Weight) -> int:
         raise NotImplementedError
 
-    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
+    def _tiles(self, rows: int, multiplies: bool) -> Iterator[tuple[str, Shape]]:
         raise NotImplementedError
 
     def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
@@ -213,20 +231,46 @@ class _StagePrinter:
 
 
 class LanePrinter(_StagePrinter):
-    """Many windows at once, one in each lane of a register. Weights are `FlatWeights`."""
+    """Many windows at once, one in each lane. Weights are `FlatWeights`.
 
-    def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str]) -> None:
+    A row of a signal fills one register, or with `full_line` all those of a cache line. Each weight
+    that is read then serves several multiply-adds.
+    """
+
+    def __init__(
+        self, kernel: Kernel, program: Program, scalars: Sequence[str], full_line: bool = False
+    ) -> None:
         super().__init__(kernel, program, scalars)
-        self.lanes = kernel.width
+        self.registers = CACHE_LINE // machine().vector_bytes if full_line else 1
+        self.lanes = self.registers * kernel.width
         self.weights = FlatWeights({w.name: (w.rows, w.columns) for w in program.weights})
 
     def frame(self, signals: Iterable[Signal]) -> Frame:
         frame = Frame(signals, self.lanes)
         # An odd number of vectors spreads one signal's frames over all sets of the cache.
-        frame.size += self.kernel.width * (frame.size // self.kernel.width % 2 == 0)
+        frame.size += self.lanes * (frame.size // self.lanes % 2 == 0)
         return frame
 
-    def gather(self, stream: int, row: str) -> None:
+    def pack(self, weights: Weights) -> np.ndarray:
+        shaped = {
+            w.name: np.reshape(weights[w.name], (w.rows, w.columns)) for w in self.program.weights
+        }
+        return self.weights.pack(shaped).astype(self.kernel.dtype)
+
+    def print_gather(self, signal: Signal, place: str, lanes: str) -> None:
+        """Fill a signal from a table. `lanes` gives their distance there, and the last one."""
+        gather = self.kernel.operation(simd.gather, Shape(1, 1, self.lanes, self.kernel.dtype))
+        for r in self.each_row(signal):
+            self.kernel.store(f"{gather}({place} + {r}, {lanes})", *self._signal(signal, r, False))
+
+    def print_scatter(self, signal: Signal, place: str, lanes: str) -> None:
+        for r in self.each_row(signal):
+            row = self._value(signal, Shape(1, 1, self.lanes, self.kernel.dtype), r)
+            self.kernel.line(
+                f"{self.kernel.operation(simd.scatter)}({row}, {place} + {r}, {lanes})"
+            )
+
+    def copy_to_lane(self, stream: int, row: str) -> None:
         """Copy one row of a table into lane number `lane` of its sequences."""
         signals, column = self.program.streams[stream], 0
         self.kernel.line(f"source = ({row}) * {sum(signal.rows for signal in signals)}")
@@ -243,13 +287,26 @@ class LanePrinter(_StagePrinter):
     def element(self, signal: Signal, row: str) -> str:
         return f"x[{self.places[signal]} + {row} * {self.lanes} + lane]"
 
+    def _passes(self, stages: Iterable[Stage]) -> Iterator[Stage]:
+        """Where the sums of a product fill the registers, its tanh gets a pass of its own."""
+        for target, value in stages:
+            tanhs = (n for n in walk(value) if isinstance(n, Apply) and n.operation == "tanh")
+            sums = [n.arguments[0] for n in tanhs if n.rows == target.rows and _has_product(n)]
+            if sums and self.registers > 1:
+                yield Stage(target, sums[0])
+                value = _replaced(value, sums[0], target)
+            yield Stage(target, value)
+
     def _start(self, weight: Weight) -> int:
         return self.weights.slices[weight.name].start
 
-    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
-        most = min(16, machine().registers * 3 // 4)
+    def _tiles(self, rows: int, multiplies: bool) -> Iterator[tuple[str, Shape]]:
+        # A product wants as many sums as the registers hold; other work needs room for its own.
+        most = min(16, machine().registers * 3 // 4 // self.registers)
+        if self.registers > 1 and not multiplies:
+            most //= 2
         for i, size in self.kernel.tiles("i", rows, most):
-            yield i, self.kernel.shape(size, 1)
+            yield i, Shape(size, 1, self.lanes, self.kernel.dtype)
 
     def _signal(self, signal: Signal, i: str, broadcast: bool) -> tuple[Access, str]:
         stride = 0 if broadcast else self.lanes
@@ -273,13 +330,17 @@ class UnitPrinter(_StagePrinter):
 
     def __init__(self, kernel: Kernel, program: Program, scalars: Sequence[str] = ()) -> None:
         super().__init__(kernel, program, scalars)
-        sizes = [weight.columns * self._padded(weight) for weight in program.weights]
+        sizes = [round_up(w.columns * self._padded(w), kernel.width) for w in program.weights]
         *starts, self._size = np.cumsum([0, *sizes]).tolist()
         self._starts = dict(zip(program.weights, starts, strict=True))
         self.frame = Frame(program.signals, multiple=kernel.width)
+        self.places = self.frame.at(0)
+
+    def element(self, signal: Signal, row: str) -> str:
+        return f"x[{self.places[signal]} + {row}]"
 
     def pack(self, weights: Weights) -> np.ndarray:
-        """Column by column, each padded to whole registers."""
+        """Column by column, each padded to whole registers; a single row as it is."""
         flat = aligned_zeros(self._size, self.kernel.dtype)
         for weight, start in self._starts.items():
             block = flat[start : start + weight.columns * self._padded(weight)]
@@ -291,9 +352,19 @@ class UnitPrinter(_StagePrinter):
         return self._starts[weight]
 
     def _padded(self, weight: Weight) -> int:
-        return round_up(weight.rows, self.kernel.width)
+        return 1 if self._is_row(weight) else round_up(weight.rows, self.kernel.width)
 
-    def _tiles(self, rows: int) -> Iterator[tuple[str, Shape]]:
+    def _is_row(self, weight: Weight) -> bool:
+        """Such a weight would use one lane, so its product runs along the row instead."""
+        return weight.rows == 1 and weight.columns >= max(self.kernel.width // 2, 3)
+
+    def _add_product(self, total: str, product: Product, i: str) -> str:
+        if not self._is_row(weight := product.weight):
+            return super()._add_product(total, product, i)
+        name = self.kernel.operation(simd.dot, weight.columns)
+        return f"{name}({total}, w, {self._starts[weight]}, {self._operand(product)})"
+
+    def _tiles(self, rows: int, multiplies: bool) -> Iterator[tuple[str, Shape]]:
         width = self.kernel.width
         for i, size in self.kernel.tiles("i", -(-rows // width), machine().registers // 4):
             yield f"{i} * {width}", self.kernel.shape(1, size)

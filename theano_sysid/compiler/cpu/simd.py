@@ -5,8 +5,9 @@ its settings, then the builder, then values of the kernel.
 """
 
 import platform
+from collections.abc import Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -87,6 +88,12 @@ class _Registers(Vectors):
         pointer = self.shift(pointer, r * access.row + c * access.column + k * access.k)
         return pointer if access.scalar else self.builder.bitcast(pointer, self.type.as_pointer())
 
+    def scattered(self, pointer: Any, stride: Any, last: Any) -> Iterator[Any]:
+        builder, stride = self.builder, _I64(stride) if isinstance(stride, int) else stride
+        for lane in map(_I64, range(self.type.count)):
+            index = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+            yield self.shift(pointer, builder.mul(index, stride))
+
     def read(self, pointer: Any, access: Access, r: int, c: int, k: int = 0) -> Any:
         value = self.builder.load(self.address(pointer, access, r, c, k), align=4)
         return self.splat(value) if access.scalar else value
@@ -109,6 +116,31 @@ def store(access: Access, builder: Any, tile: Tile, pointer: Any, offset: Any) -
         builder.store(value, v.address(base, access, r, c), align=4)
 
 
+def gather(shape: Shape, builder: Any, pointer: Any, offset: Any, stride: Any, last: Any) -> Tile:
+    """One register, of numbers that lie `stride` apart. Lanes past the `last` repeat it."""
+    v = _Registers(builder, shape)
+    register = v.constant(0)
+    for lane, cell in enumerate(v.scattered(v.shift(pointer, offset), stride, last)):
+        register = builder.insert_element(register, builder.load(cell), _I32(lane))
+    return Tile(shape, [register])
+
+
+def scatter(builder: Any, tile: Tile, pointer: Any, offset: Any, stride: Any, last: Any) -> None:
+    """The reverse of `gather`."""
+    v = _Registers(builder, tile.shape)
+    for lane, cell in enumerate(v.scattered(v.shift(pointer, offset), stride, last)):
+        builder.store(builder.extract_element(tile.registers[0], _I32(lane)), cell)
+
+
+def add_to(access: Access, builder: Any, tile: Tile, pointer: Any, offset: Any) -> None:
+    """Register after register, so that rows may overlap where the tile is zero."""
+    v = _Registers(builder, tile.shape)
+    base = v.shift(pointer, offset)
+    for value, (r, c) in zip(tile.registers, tile.shape.cells(), strict=True):
+        cell = v.address(base, access, r, c)
+        builder.store(builder.fadd(builder.load(cell, align=4), value), cell, align=4)
+
+
 def elementwise(method: tuple[str, ...], builder: Any, *tiles: Tile) -> Tile:
     """A method of `Vectors`, register by register."""
     v = _Registers(builder, tiles[0].shape)
@@ -117,22 +149,28 @@ def elementwise(method: tuple[str, ...], builder: Any, *tiles: Tile) -> Tile:
 
 
 def contract(
-    left: Access, right: Access, builder: Any, tile: Tile,
+    left: Access, right: Access, depth: int, builder: Any, tile: Tile,
     a: Any, a_offset: Any, b: Any, b_offset: Any, length: Any,
 ) -> Tile:  # fmt: skip
-    """tile[r, c] + Σₖ a[r, k] b[k, c], for k < length. A length that is an int is unrolled."""
+    """tile[r, c] + Σₖ a[r, k] b[k, c], for k < length. A length that is an int is unrolled.
+
+    Each term is itself a sum over `depth` registers that lie side by side.
+    """
     shape, start = tile
     v, known = _Registers(builder, shape), isinstance(length, int)
-    ways = max(1, min(_SUMS_IN_FLIGHT // len(start), length // 3)) if known else 1
-    unroll = (length if length * len(start) <= 64 else max(ways, 4)) if known else 1
+    size = len(start) * max(1, v.bytes // machine().vector_bytes)
+    ways = max(1, min(_SUMS_IN_FLIGHT // size, length // 2)) if known else 1
+    unroll = (length if length * size <= 64 else max(ways, 4)) if known else 1
     sums = [list(start)] + [[v.constant(-0.0)] * len(start) for _ in range(ways - 1)]
     a, b = v.shift(a, a_offset), v.shift(b, b_offset)
 
     def add_terms(a: Any, b: Any, terms: range) -> None:
-        for k in terms:
-            columns, way = [v.read(b, right, 0, c, k) for c in range(shape.columns)], sums[k % ways]
+        for k, part in product(terms, range(depth)):
+            a_part, b_part = (v.shift(side, part * shape.width) for side in (a, b))
+            columns = [v.read(b_part, right, 0, c, k) for c in range(shape.columns)]
+            way = sums[k % ways]
             for r in range(shape.rows):
-                row = v.read(a, left, r, 0, k)
+                row = v.read(a_part, left, r, 0, k)
                 for cell, column in enumerate(columns, r * shape.columns):
                     way[cell] = v.fma(row, column, way[cell])
 
@@ -148,9 +186,31 @@ def contract(
         sums = [[builder.load(cell) for cell in way] for way in cells]
     if known:
         add_terms(a, b, range(looped, length))
-    while len(sums) > 1:
-        sums = [*sums[2:], [v.add(*pair) for pair in zip(*sums[:2], strict=True)]]
-    return Tile(shape, sums[0])
+    return Tile(shape, [v.sum(list(ways)) for ways in zip(*sums, strict=True)])
+
+
+def dot(
+    length: int, builder: Any, tile: Tile, a: Any, a_offset: Any, b: Any, b_offset: Any
+) -> Tile:
+    """A tile's first number + Σₖ a[k] b[k], k < length, in all its lanes. Reads whole registers."""
+    width = tile.shape.width
+    v, lanes = _Registers(builder, tile.shape), range(width)
+    shape = tile.shape._replace(rows=1, columns=-(-length // width))
+    left, right = (
+        load(shape, Access(column=width), builder, *place).registers
+        for place in ((a, a_offset), (b, b_offset))
+    )
+
+    def first(count: int, register: Any) -> Any:
+        return v.shuffle(register, v.constant(0), [i + width * (i >= count) for i in lanes])
+
+    # What lies past the end need not be a number.
+    right[-1] = first((length - 1) % width + 1, right[-1])
+    terms = [
+        *map(v.mul, left[1:], right[1:]),
+        v.fma(left[0], right[0], first(1, tile.registers[0])),
+    ]
+    return Tile(tile.shape, [v.spread_sum(v.sum(terms))] * len(tile.registers))
 
 
 def accumulate(access: Access, builder: Any, tile: Tile, pointer: Any, offset: Any) -> None:
@@ -162,6 +222,17 @@ def accumulate(access: Access, builder: Any, tile: Tile, pointer: Any, offset: A
         cell = v.address(base, access._replace(scalar=True), r, c)
         value = builder.extract_element(sums[i // shape.width], _I32(i % shape.width))
         builder.store(builder.fadd(builder.load(cell), value), cell)
+
+
+def transpose(
+    shape: Shape, source_stride: int, target_stride: int, builder: Any,
+    source: Any, source_offset: Any, target: Any, target_offset: Any,
+) -> None:  # fmt: skip
+    """Copy a square of registers, transposed. Rows past those of `shape` count as zero."""
+    v, square = _Registers(builder, shape), shape._replace(rows=shape.width)
+    rows = load(shape, Access(source_stride), builder, source, source_offset).registers
+    rows += [v.constant(0)] * (shape.width - shape.rows)
+    store(Access(target_stride), builder, Tile(square, v.transposed(rows)), target, target_offset)
 
 
 def routine(shape: Shape, instructions: list[tuple], builder: Any, *places: Any) -> None:
