@@ -9,6 +9,7 @@ from scipy.signal import lfilter, ss2tf
 from theano_sysid.data.dataset import Dataset
 from theano_sysid.families.rnn.initial import glorot
 from theano_sysid.graphs.gated import CELLS
+from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.optimise.windows import RecordTable, Walks
 
@@ -57,6 +58,18 @@ def free_run(state: int, samples: int) -> dict[str, Any]:
     """One record of input, and the weights of a network."""
     rng = np.random.default_rng(0)
     return {"u": rng.normal(size=(samples, 1)).astype("f"), **_weights(Rnn(1, 1, state), rng)}
+
+
+def batch_of_inputs(
+    state: int, hidden: int, records: int = 1000, samples: int = 500
+) -> dict[str, Any]:
+    """Candidate inputs, and the weights of a stable residual model that a free run reads."""
+    rng, shapes = np.random.default_rng(0), Residual(1, 1, state, hidden, 0).shapes
+    unread = "K", "K_h", "K_start", "W_e", "fade", "spread", "skip"
+    weights = {name: rng.normal(0, 0.2, shapes[name]) for name in shapes if name not in unread}
+    weights["A"] *= 0.7 / np.linalg.norm(weights["A"], 2)
+    weights["V_x"] /= max(hidden, 1)
+    return {"u": rng.normal(size=(records, samples, 1)), **weights}
 
 
 def _weights(rnn: Rnn, rng: np.random.Generator) -> dict[str, np.ndarray]:

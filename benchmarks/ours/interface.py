@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 import theano_sysid as ts
+from theano_sysid.data.whitening import Whitening
+from theano_sysid.optimise.networks import blank
 
 from ..worker import Arrays, Work
 
@@ -28,6 +30,16 @@ def steps(path: str, **signals: np.ndarray) -> Work:
         return {}
 
     return Work(run)
+
+
+def simulate(u: np.ndarray, **weights: np.ndarray) -> Work:
+    """The whole public call, with its checks, for a residual model of these weights."""
+    network = blank(u.shape[2], len(weights["d"]), len(weights["b"]), len(weights["c"]))
+    network.weights.update(weights)
+    whitening = Whitening(*np.array([[0.0], [1.0], [0.0], [1.0]]))
+    limits = np.array([[u.min()], [u.max()]])
+    model = ts.Model(network, whitening, ("u",), ("y",), None, limits, None, None)
+    return Work(lambda: {"y": model.simulate(u)})
 
 
 def read(path: str) -> Work:

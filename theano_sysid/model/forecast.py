@@ -23,10 +23,11 @@ def forecast_ends(
     batch = max(1, _STEPS_A_CALL // horizon)
     for first in range(0, len(targets), batch):
         origins = targets[first : first + batch] - horizon + 1
-        unmeasured = np.full((len(origins), horizon, outputs), np.nan)
-        inputs = u[origins[:, None] + np.arange(horizon)]
-        run = runner.run(inputs, unmeasured, states=states[origins])
-        predictions[first : first + batch] = run.output[:, -1]
+        inputs, no_y = (
+            u[origins[:, None] + np.arange(horizon)],
+            np.empty((len(origins), 0, outputs)),
+        )
+        predictions[first : first + batch] = runner.run_free(inputs, no_y, states[origins])[:, -1]
     return predictions
 
 

@@ -22,6 +22,7 @@ from ..graphs.losses import prediction_loop
 from ..graphs.units import InUnits
 from ..optimise.scores import UNSCORED, hide_second_half
 from . import storage
+from .batches import as_batch, first_outputs, is_batch
 from .conversion import Converted, LinearModel, about_equilibrium
 from .dynamics import Mode
 from .forecast import predict_ahead
@@ -102,7 +103,12 @@ class Model:
         `y_init`, the outputs beside the first inputs, sets the state: those rows are predicted
         one step ahead. With `at_rest` the run starts in the equilibrium of the first input, and
         with neither from the mean state of the training data.
+
+        Many records or candidate inputs run side by side if `u` is shaped (records, samples,
+        inputs), and the result then has that first axis too. So may `y_init`; else all share it.
         """
+        if is_batch(u):
+            return self._simulate_batch(as_batch(u, "u", self.input_names), y_init, at_rest)
         u, y = self._free_run(u, y_init)
         return predict_ahead(self.runner, u, y, 1, self._first_state(u, at_rest))
 
@@ -220,6 +226,15 @@ class Model:
         """Write the model to one HDF5 file, atomically."""
         storage.save({field.name: getattr(self, field.name) for field in fields(self)}, path)
 
+    def _simulate_batch(self, u: np.ndarray, y_init: Any, at_rest: bool) -> np.ndarray:
+        records, samples, inputs = u.shape
+        first_y, states = first_outputs(y_init, self.output_names, records, samples), None
+        self._check_range(u.reshape(records * samples, inputs))
+        if at_rest and records and samples:
+            firsts, which = np.unique(u[:, 0], axis=0, return_inverse=True)
+            states = np.array([rest_state(self, first) for first in firsts])[which.ravel()]
+        return self.runner.run_free(u, first_y, states)
+
     def _first_state(self, u: np.ndarray, at_rest: bool) -> np.ndarray | None:
         return rest_state(self, u[0]) if at_rest and len(u) else None
 
@@ -254,11 +269,8 @@ class Model:
     def _free_run(self, u: Any, y_init: Any) -> tuple[np.ndarray, np.ndarray]:
         u = self._inputs(u)
         y = np.full((len(u), len(self.output_names)), np.nan)
-        if y_init is not None and np.size(y_init):
-            start = as_signal(y_init, "y_init", self.output_names, missing=True)
-            if len(start) > len(u):
-                raise ValueError(f"y_init has {len(start)} samples, more than the {len(u)} of u")
-            y[: len(start)] = start
+        (start,) = first_outputs(y_init, self.output_names, 1, len(u))
+        y[: len(start)] = start
         return u, y
 
     def _inputs(self, u: Any) -> np.ndarray:
