@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import tempfile
 
@@ -14,8 +15,8 @@ def expected(tmp_path, monkeypatch):
     """The fallback of a user whose home is a file, in which even root can make nothing."""
     (tmp_path / "home").touch()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("THEANO_SYSID_CACHE", raising=False)
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for variable in "THEANO_SYSID_CACHE", "XDG_CACHE_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR":
+        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return tmp_path / f"theano_sysid-{os.getuid()}"
 
@@ -48,3 +49,24 @@ def test_a_fallback_that_others_could_fill_is_not_used(expected, tmp_path, flaw)
         pytest.skip("only root can give a folder away")
     assert cache_folder().resolve() != expected.resolve()
     assert is_private(cache_folder())
+
+
+PROGRAM = """
+import theano_sysid.report.plots
+from theano_sysid.compiler.machine_code import cached_njit
+
+@cached_njit()
+def double(x):
+    return 2 * x
+
+assert double(2) == 4
+"""
+
+
+def test_every_library_falls_back_in_silence(expected, tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "__pycache__").touch()  # As in a read-only installation.
+    command, environment = [sys.executable, "program.py"], os.environ | {"TMPDIR": str(tmp_path)}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert any(expected.rglob("program.double*.nbc")) and (expected / "matplotlib").is_dir()

@@ -19,6 +19,12 @@ def cache_folder() -> Path:
     return usual if is_writable(usual) else _private_folder(Path(tempfile.gettempdir()))
 
 
+def give_matplotlib_a_folder() -> None:
+    """Before it is imported. With a read-only home it would warn, and list all fonts every time."""
+    if "MPLCONFIGDIR" not in os.environ and not is_writable(Path(os.path.expanduser("~"))):
+        os.environ["MPLCONFIGDIR"] = str(cache_folder() / "matplotlib")
+
+
 def is_writable(folder: Path) -> bool:
     """Whether it can be written to, or made. A home that is unknown stays a relative "~"."""
     nearest = next((each for each in (folder, *folder.parents) if os.path.exists(each)), folder)
