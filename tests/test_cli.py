@@ -101,7 +101,7 @@ def test_ctrl_c_saves_the_best_model(run, monkeypatch):
 
     def interrupted(*arguments):
         threading.Event().wait(0.1)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         for _ in range(1000):
             if not arguments[-1]():
                 threading.Event().wait(0.01)

@@ -123,7 +123,7 @@ def test_no_card_is_an_error():
 
 def test_no_extra_is_an_error(monkeypatch):
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match=r"theano-sysid\[gpu\]"):
+    with pytest.raises(ValueError, match=r"pip install .\.\[gpu\]"):
         backends.require("cuda")
 
 

@@ -54,7 +54,7 @@ def check_writable(path: PathLike) -> None:
 def _reserve(path: PathLike) -> tuple[Path, Path]:
     """The file that `path` stands for, and a new empty one beside it."""
     target = Path(os.path.realpath(path))
-    if os.fspath(path).endswith(os.sep) or (Path(path).exists() and not target.is_file()):
+    if os.fspath(path).endswith(("/", os.sep)) or (Path(path).exists() and not target.is_file()):
         raise OSError(f"cannot write {path}: it is a folder or a device, not a file")
     temporary = target.with_name(f".{target.stem[:40]}-{os.urandom(6).hex()}{target.suffix}")
     try:
