@@ -3,6 +3,9 @@
 VENV ?= .venv
 # The packages that `make benchmark` compares with need NumPy 2, which Aesara refuses, so they live apart.
 PEERS ?= .venv-peers
+# The newest Python for which every dependency has a wheel, and the same for aarch64.
+NEWEST ?= .venv-newest
+ARM ?= .venv-arm
 DEVICE ?= cpu
 # For an older driver or card, GPU=gpu-cuda12.
 GPU ?= gpu
@@ -20,15 +23,18 @@ ifeq ($(shell uname -s),Linux)
 DEV_EXTRAS := $(DEV_EXTRAS),gpu
 endif
 
+KERNEL_TESTS := tests/compiler --ignore tests/compiler/test_cuda.py
+
 BASE := $(VENV)/.installed
 DEV := $(VENV)/.installed-dev
 RUN := $(BASE) $(if $(filter cuda,$(DEVICE)),$(VENV)/.installed-$(GPU)) \
 	$(if $(findstring --scheduler,$(ARGS)),$(VENV)/.installed-cluster)
 
-.PHONY: help reproduce figures data quick extras control inspect benchmark accuracy gpu-check test lint clean
+.PHONY: help reproduce figures data quick extras control inspect benchmark accuracy gpu-check \
+	test test-newest test-arm lint clean
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 reproduce: $(RUN) ## Run the paper's study into results/ (DEVICE=cuda for a GPU)
 	$(STUDY) $(FULL)
@@ -62,7 +68,14 @@ gpu-check: ## Check and time the CUDA kernels; installs nothing (PYTHON=, JAX_PY
 		$(if $(JAX_PYTHON),--jax-python $(JAX_PYTHON)) $(ARGS)
 
 test: $(DEV) ## Run the tests
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 \
+		--dist loadfile
+
+test-newest: $(NEWEST)/bin/python ## Run them on the newest Python, with PyTensor (needs micromamba)
+	$(MAKE) test VENV=$(NEWEST)
+
+test-arm: $(NEWEST)/bin/python ## Run the kernels' tests on aarch64 (needs micromamba and qemu-user)
+	.ci/arm $(NEWEST)/bin/pip $(ARM) --quiet $(or $(ARGS),$(KERNEL_TESTS))
 
 lint: $(DEV) ## Check format, style and types
 	$(BIN)/ruff format --check .
@@ -90,6 +103,10 @@ $(BIN)/pip:
 		"Get one with 'uv python install 3.12', 'pyenv install 3.12' or your package manager," \
 		"then run make again, if need be with PYTHON=/path/to/python3.12." >&2; \
 	exit 1
+
+$(NEWEST)/bin/python:
+	micromamba create --quiet --yes --prefix $(NEWEST) --override-channels --channel conda-forge \
+		python=3.14 pip
 
 # The extra gives Aesara on Python 3.12, and changes nothing elsewhere.
 $(BASE): requirements.txt setup.py | $(BIN)/pip
