@@ -1,13 +1,14 @@
 """The examples in the README and the docs run, in order, as from the root of a fresh clone."""
 
+import pickle
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
+import theano_sysid as ts
 from theano_sysid.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -23,12 +24,31 @@ def examples(page):
             yield from (words[1:] for words in commands if words[:1] == ["theano-sysid"])
 
 
+@pytest.fixture(scope="module")
+def shared_fits():
+    """Many pages begin with the same fit, which is made once."""
+    fit, models = ts.fit, {}
+
+    def fit_once(data, method="auto", *arguments, progress=True, **options):
+        if not isinstance(method, str):
+            return fit(data, method, *arguments, progress=progress, **options)
+        key = pickle.dumps((repr(data), data.u, data.y, method, arguments, options))
+        if key not in models:
+            models[key] = fit(data, method, *arguments, progress=progress, **options)
+        return models[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ts, "fit", fit_once)
+        yield
+
+
+@pytest.mark.usefixtures("shared_fits")
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copytree(ROOT / "results", tmp_path / "results")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for example in examples(page):
         if isinstance(example, str):

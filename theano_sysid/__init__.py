@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .model.model import ExtrapolationWarning, Model, load
     from .model.spectrum import frequency_response
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "MPC",
     "Dataset",
