@@ -52,6 +52,17 @@ def use_one_core() -> None:
         os.environ[f"{library}_NUM_THREADS"] = "1"
 
 
+@contextmanager
+def two_cores() -> Iterator[None]:
+    """Add a second core, for a fit."""
+    one = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {*one, max(max(one) - 1, 0)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, one)
+
+
 class Worker:
     """A task that has run once, and waits to be measured."""
 

@@ -77,6 +77,15 @@ def _weights(rnn: Rnn, rng: np.random.Generator) -> dict[str, np.ndarray]:
     return {name: 0.5 * value for name, value in glorot(rnn.shapes, rng).items()}
 
 
+def saturating(samples: int, channels: int = 1) -> dict[str, Any]:
+    """A noisy record of a resonance for each channel, coupled, and seen through a tanh."""
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.uniform(-2, 2, (samples // 5, channels)), 5, axis=0)
+    modes = [lfilter([0, 0.1], [1, -1.6 + 0.2 * i, 0.7], u[:, i]) for i in range(channels)]
+    y = np.tanh(np.transpose(modes) @ (np.eye(channels) + 0.2))
+    return {"u": u, "y": y + 0.02 * rng.normal(size=y.shape)}
+
+
 def linear(samples: int) -> dict[str, Any]:
     """A noisy record of two damped modes, and the fourth-order model that made it."""
     rng = np.random.default_rng(0)

@@ -5,7 +5,17 @@ import re
 import sys
 from pathlib import Path
 
-from .cases import control, equations, fitting, free_run, interface, kernels, linear, training
+from .cases import (
+    control,
+    equations,
+    features,
+    fitting,
+    free_run,
+    interface,
+    kernels,
+    linear,
+    training,
+)
 from .harness import ROOT, BenchmarkError, use_one_core
 from .rows import Figure, Ratio, write_csv
 
@@ -17,6 +27,7 @@ CASES = {
     **equations.CASES,
     **kernels.CASES,
     **interface.CASES,
+    **features.CASES,
     **control.CASES,
 }
 

@@ -1,15 +1,11 @@
 """The fitting engine: its step beside JAX, and how a whole fit grows with the data."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 from scipy.signal import lfilter
 
 from theano_sysid.graphs.residual import Residual
 
-from ..harness import call, ours, race
+from ..harness import call, ours, race, two_cores
 from ..rows import Cases, Figure, Rows, ratio
 from . import jax_releases
 
@@ -32,16 +28,6 @@ def _step() -> Rows:
             yield ratio(case, first, other, 3)
 
 
-@contextmanager
-def _two_cores() -> Iterator[None]:
-    one = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {*one, max(max(one) - 1, 0)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, one)
-
-
 def _growth() -> Rows:
     rng = np.random.default_rng(0)
     for samples, channels in (1000, 1), (10_000, 1), (100_000, 1), (10_000, 4), (10_000, 40):
@@ -49,7 +35,7 @@ def _growth() -> Rows:
         bottoms = [1, -1.5, 0.7], [1, -0.9]
         modes = [lfilter([0, 0.3], a, x) for a, x in zip(bottoms, (u @ mixing[0]).T, strict=True)]
         y = np.transpose(modes) @ mixing[1].T
-        with _two_cores():
+        with two_cores():
             found = call(
                 ours("fitting:default_fit"),
                 {"u": u, "y": y + 0.05 * y.std() * rng.normal(size=y.shape)},

@@ -1,9 +1,6 @@
 """What a user waits for. Commands are timed by the wall clock, start-up and imports included."""
 
-import os
-import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +8,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from .. import problems
-from ..harness import BenchmarkError, best_times, call, ours, race, started
+from ..commands import COMMAND, caches_in, timed, write_log
+from ..harness import best_times, call, ours, race, started, two_cores
 from ..rows import Cases, Figure, Rows, ratio
 
-_COMMAND = str(Path(sys.executable).with_name("theano-sysid"))
-_FIT = ["fit", "rig.csv", "--inputs", "u", "--outputs", "y", "--method", "n4sid-em", "-o", "rig.h5"]
 _SIMULATE = "import numpy, theano_sysid as ts; ts.load('rig.h5').simulate(numpy.load('u.npy'))"
 
 
@@ -24,29 +20,19 @@ def _record(samples: int) -> dict[str, np.ndarray]:
     return {"u": problem["u"], "y": problem["y"]}
 
 
-def _wall_time(command: list[str], folder: str = ".", **environment: str) -> float:
-    start = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise BenchmarkError(f"{' '.join(command)} failed:\n{done.stderr}")
-    return time.perf_counter() - start
-
-
 def _help() -> Rows:
-    seconds = min(_wall_time([_COMMAND, "--help"]) for _ in range(5))
+    seconds = min(timed([COMMAND, "--help"]).wall for _ in range(5))
     yield Figure("theano-sysid --help", seconds, "s", 0.3)
 
 
-def _fit_command() -> Rows:
-    table = np.hstack(list(_record(1000).values()))
-    with TemporaryDirectory() as folder, TemporaryDirectory() as cache:
-        np.savetxt(Path(folder, "rig.csv"), table, delimiter=",", header="u,y", comments="")
-        caches = {"THEANO_SYSID_CACHE": cache, "NUMBA_CACHE_DIR": cache}
-        cold, *warm = (_wall_time([_COMMAND, *_FIT], folder, **caches) for _ in range(3))
-    yield Figure("theano-sysid fit, n4sid-em, 1,000 samples: cold", cold, "s")
-    yield Figure("theano-sysid fit, n4sid-em, 1,000 samples: warm", min(warm), "s", 3)
+def _first_fit() -> Rows:
+    with TemporaryDirectory() as folder, TemporaryDirectory() as cache, two_cores():
+        columns = write_log(Path(folder, "rig.csv"), _record(1000))
+        command = [COMMAND, "fit", "rig.csv", *columns, "-o", "rig.h5"]
+        cold, warm = (timed(command, folder, **caches_in(cache)).wall for _ in range(2))
+    case = "theano-sysid fit, linear plant, 1,000 samples, two cores"
+    yield Figure(f"{case}: cold", cold, "s", 15)
+    yield Figure(f"{case}: warm", warm, "s")
 
 
 def _using(method: str) -> Rows:
@@ -55,7 +41,7 @@ def _using(method: str) -> Rows:
         path = str(Path(folder, "rig.h5"))
         call(ours("interface:fit_and_save"), {**record, "method": method, "path": path})
         np.save(Path(folder, "u.npy"), _record(1_000_000)["u"])
-        seconds = min(_wall_time([sys.executable, "-c", _SIMULATE], folder) for _ in range(3))
+        seconds = min(timed([sys.executable, "-c", _SIMULATE], folder).wall for _ in range(3))
         yield Figure(f"start, load and simulate 1,000,000 samples, {method}", seconds, "s", 3)
         for name, signals in ("step(u)", {"u": record["u"]}), ("step(u, y)", record):
             with started(ours("interface:steps"), {"path": path, **signals}) as worker:
@@ -82,7 +68,7 @@ def _reading(digits: int) -> Rows:
 CASES: Cases = {
     **{f"interface-read-{digits}": partial(_reading, digits) for digits in (5, 17)},
     "interface-help": _help,
-    "interface-fit": _fit_command,
+    "interface-fit": _first_fit,
     **{f"interface-use-{method}": partial(_using, method) for method in ("n4sid-em", "rnn")},
     "interface-memory": _fit_memory,
 }
