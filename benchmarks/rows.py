@@ -1,6 +1,7 @@
 """The rows that benchmarks report, on the screen and in CSV files."""
 
 import csv
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,6 +61,21 @@ def write_csv(path: Path, rows: Sequence[Any]) -> None:
     with atomic_path(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         lines = [rows[0]._fields, *(map(_rounded, row) for row in rows)]
         csv.writer(file, lineterminator="\n").writerows(lines)
+
+
+def save_rows(path: Path, processor: str, rows: Sequence[Ratio | Figure], whole: bool) -> None:
+    """Replace a processor's rows for the same measurements, or with `whole` all of its rows."""
+    if not rows:
+        return
+    Saved = namedtuple("Saved", ["processor", *rows[0]._fields])
+    with path.open(newline="", encoding="utf-8") as file:
+        old = [Saved(**line) for line in csv.DictReader(file)]
+    kept = [row for row in old if not whole or row.processor != processor]
+    latest = {
+        (row.processor, row.case, getattr(row, "peer", "")): row
+        for row in [*kept, *(Saved(processor, *row) for row in rows)]
+    }
+    write_csv(path, sorted(latest.values(), key=lambda row: row.processor))
 
 
 def _rounded(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Times us and our peers on one core. A whole run writes results/speed.csv and speed_alone.csv."""
+"""Times us and our peers on one core, for results/speed.csv and speed_alone.csv."""
 
 import argparse
 import re
@@ -17,7 +17,7 @@ from .cases import (
     training,
 )
 from .harness import ROOT, BenchmarkError, use_one_core
-from .rows import Figure, Ratio, write_csv
+from .rows import Figure, Ratio, save_rows
 
 CASES = {
     **training.CASES,
@@ -36,31 +36,34 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.speed", description=__doc__, epilog="Cases: " + " ".join(CASES)
     )
+    parser.add_argument("--only", metavar="PATTERN", help="run the cases whose names match this")
     parser.add_argument(
-        "--only", metavar="PATTERN", help="run the cases whose names hold this, and write no file"
+        "--save", action="store_true", help="with --only: save these rows, as a whole run does"
     )
-    only = parser.parse_args().only
-    chosen = [case for name, case in CASES.items() if (only or "") in name]
+    options = parser.parse_args()
+    only = options.only
+    chosen = [case for name, case in CASES.items() if re.search(only or "", name)]
     if not chosen:
-        parser.error(f"no case has {only!r} in its name; choose from {', '.join(CASES)}")
+        parser.error(f"no case matches {only!r}; choose from {', '.join(CASES)}")
 
     use_one_core()
-    rows: list[Ratio | Figure] = [_processor()]
-    print(rows[0])
+    rows: list[Ratio | Figure] = []
+    print(processor := _processor())
     for case in chosen:
         for row in case():
             print(row, flush=True)
             rows.append(row)
-    if only is None:
+    if only is None or options.save:
         for name, kind in ("speed.csv", Ratio), ("speed_alone.csv", Figure):
-            write_csv(ROOT / "results" / name, [row for row in rows if isinstance(row, kind)])
+            found = [row for row in rows if isinstance(row, kind)]
+            save_rows(ROOT / "results" / name, processor, found, whole=only is None)
 
 
-def _processor() -> Figure:
+def _processor() -> str:
     fields = dict(re.findall(r"^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     # A virtual machine may give no more than a brand as the name.
     parts = [f"{key} {fields[key]}" for key in ("cpu family", "model") if key in fields]
-    return Figure("processor", ", ".join([fields.get("model name", "unnamed"), *parts]))
+    return " ".join([fields.get("model name", "unnamed"), *parts])
 
 
 if __name__ == "__main__":

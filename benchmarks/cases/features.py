@@ -60,7 +60,9 @@ def _use(feature: str, folder: str) -> Rows:
     with TemporaryDirectory() as cache:
         for label, log in zip(labels, logs, strict=True):
             command = [COMMAND, *_COMMANDS[feature].format(log=log).split()]
-            yield Figure(f"{feature}, {label}: command", timed(command, folder, **caches_in(cache)).cpu, "s")
+            yield Figure(
+                f"{feature}, {label}: command", timed(command, folder, **caches_in(cache)).cpu, "s"
+            )
 
 
 CASES: Cases = {

@@ -58,5 +58,7 @@ def use(feature: str, folder: str, logs: np.ndarray) -> Arrays:
     model, times = ts.load("model.h5"), []
     for log in logs.tolist():
         read = partial(ts.read, log, _INPUTS, _OUTPUTS)
-        times.append(_seconds(read if feature == "read" else partial(_USES[feature], model, read())))
+        times.append(
+            _seconds(read if feature == "read" else partial(_USES[feature], model, read()))
+        )
     return {"seconds": np.array(times)}
