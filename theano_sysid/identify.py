@@ -255,7 +255,7 @@ def _families(method: str, known: Known, data: Dataset) -> list[type[Family]]:
     if known.equations:
         return [family for family in WITH_EQUATIONS if family.method in ("physical", method)]
     first, *others = FAMILIES.values()
-    if method in FAMILIES and FAMILIES[method].is_special_case:
+    if method in FAMILIES and not FAMILIES[method].is_nonlinear:
         return [FAMILIES[method]]
     if method != "auto":
         return [first, *(family for family in others if family.method == method)]

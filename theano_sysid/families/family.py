@@ -193,8 +193,8 @@ class Family(Generic[C]):
 
     method: ClassVar[str]
     most_states: ClassVar[int]
-    # Its models are linear ones with fewer parameters, so they need not do better to be chosen.
-    is_special_case: ClassVar[bool] = False
+    # A nonlinear family starts from the linear models, and must do clearly better to be chosen.
+    is_nonlinear: ClassVar[bool] = True
     # How many of its models may be averaged.
     most_members: ClassVar[int] = 1
     # About how many iterations a candidate needs in a round to show what it is worth.

@@ -21,6 +21,7 @@ from ..optimise.samples import lengths_of
 from ..optimise.threads import on_all_cores
 from . import linear_starts as starts
 from . import modal
+from .alignment import aligned
 from .family import Finished, Folds, Inputs, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
 
@@ -41,6 +42,7 @@ _INTEGRATOR_LIKE = 5000
 class LinearFamily(StateSpaceFamily):
     method = "n4sid-em"
     most_states = MAX_ORDER
+    is_nonlinear = False
     iterations = 10
     # Without all of a unique event, such as the only step, a fold would measure the prior.
     left_out = 0.9
@@ -160,7 +162,7 @@ class LinearFamily(StateSpaceFamily):
 
     def finish(self, members: Sequence[Candidate]) -> Finished:
         """A fitted model starts from zero, so that is made its mean state."""
-        (best,) = members
+        (best,) = map(aligned, members)
         mean = best.typical_states().mean(axis=0)
         moved = replace(best, network=centred(best.network, mean), x0=best.x0 - mean)
         shifted = (centred(best.at(best.w + shift), mean).weights for shift in best.shifts)

@@ -14,7 +14,9 @@ from ..optimise.marquardt import FRESH_DAMPING
 from ..optimise.networks import blank, centred, in_basis, resized, sizes
 from ..optimise.posterior import Start
 from ..optimise.samples import ages_in, lengths_of, rows_of, shortened
-from .family import Folds, Problem, Round, Trial
+from ..optimise.threads import on_all_cores
+from .alignment import aligned
+from .family import Finished, Folds, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
 
 # What the units read and feed: everything; the state alone, as friction or a spring does; the
@@ -156,6 +158,9 @@ class ResidualFamily(StateSpaceFamily):
         )
         changes = [np.nan_to_num(own - run) * forgotten[:, None] for run in runs]
         return max(changes, key=lambda change: np.sum(change**2))
+
+    def finish(self, members: Sequence[Candidate]) -> Finished:
+        return super().finish(on_all_cores(aligned, members))
 
     def describe(self, members: Sequence[Candidate]) -> str:
         each = np.transpose([sizes(member.network) for member in members])

@@ -49,8 +49,8 @@ class Candidate:
         An integrator is the first state, and feeds no other.
     windows, x0
         Where it was last trained, and the first state of each window.
-    shifts
-        How the flat weights move when each fold is left out.
+    shifts, x0_shifts
+        How the flat weights, and `x0`, move when each fold is left out.
     """
 
     network: Network
@@ -64,6 +64,7 @@ class Candidate:
     windows: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     x0: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     shifts: Sequence[np.ndarray] = ()
+    x0_shifts: Sequence[np.ndarray] = ()
 
     @property
     def order(self) -> int:
@@ -206,7 +207,9 @@ class StateSpaceFamily(Family[Candidate]):
             errors *= np.exp(parameters / independent)
         else:
             shifts, parameters = jackknife(posterior, point, FOLDS, self.left_out)
-            candidate = replace(candidate, shifts=[shift.w for shift in shifts])
+            candidate = replace(
+                candidate, shifts=[s.w for s in shifts], x0_shifts=[s.x0 for s in shifts]
+            )
             fold = (folds.blocks // BLOCKS_A_FOLD)[objective.origins]
             change = np.zeros(y_hat.shape)
             for k, shift in enumerate(shifts * (problem.validation is None)):

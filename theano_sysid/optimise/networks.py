@@ -45,10 +45,12 @@ def padded(network: Network) -> Network:
 
 
 def centred(network: Network, mean: np.ndarray) -> Network:
-    """The same linear model in the state x − mean."""
-    w = network.weights
-    offsets = {"b": w["b"] + w["A"] @ mean - mean, "d": w["d"] + w["C"] @ mean}
-    return Network(network.architecture, w | offsets)
+    """The same model in the state x − mean."""
+    w = dict(network.weights)
+    gates = 1 + w["G"] @ mean
+    w.update(b=w["b"] + w["A"] @ mean - mean, d=w["d"] + w["C"] @ mean, c=w["c"] + w["W_x"] @ mean)
+    w.update(V_y=w["V_y"] * gates, G=w["G"] / gates[:, None])
+    return Network(network.architecture, w)
 
 
 def in_basis(network: Network, basis: np.ndarray) -> Network:

@@ -9,6 +9,7 @@ from ..families.family import BLOCKS_A_FOLD, FOLDS, Folds
 from ..linear.arx import bridged
 from ..optimise.noise import correlation_length
 from ..optimise.samples import Samples, is_settled, lengths_of, rows_of, shortened
+from .repeats import first_seen
 
 # A share of the weight is spread evenly, since quiet samples still tell levels and noise.
 _EVEN_SHARE = 0.2
@@ -89,12 +90,17 @@ class Information:
         return self._joined(pieces[np.diff(np.floor(np.cumsum([0.5, *shares]))) > 0])
 
     def folds(self, count: float = np.inf) -> Folds:
-        """Consecutive blocks of equal activity. A window's warm-up is in none."""
+        """Consecutive blocks of equal activity, each with its repeats. A warm-up is in none."""
         windows = self.windows(count)
-        judged = is_settled(windows)
-        total = np.cumsum(self._weights(1)[rows_of(windows)] * judged)
+        judged, rows = is_settled(windows), rows_of(windows)
+        places = self._first_seen[rows]
+        total = np.cumsum(np.bincount(places, self._weights(1)[rows] * judged))
         blocks = (FOLDS * BLOCKS_A_FOLD * total / (total[-1] * (1 + 1e-9) + 1e-300)).astype(int)
-        return Folds(windows, np.where(judged, blocks, -1))
+        return Folds(windows, np.where(judged, blocks[places], -1))
+
+    @cached_property
+    def _first_seen(self) -> np.ndarray:
+        return first_seen(self._samples)
 
     def _joined(self, pieces: np.ndarray) -> np.ndarray:
         goes_on = (pieces[1:, 0] == pieces[:-1, 1]) & ~np.isin(pieces[1:, 0], self._samples.bounds)

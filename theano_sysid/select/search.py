@@ -91,23 +91,24 @@ class Search:
             share = 1 if wanted in (None, kind.method) else _FOR_STARTS
             rounds, is_whole = self._budgeted(kind.rounds(self._values, alone), share)
             span = np.array([number, number + 1]) / len(families)
-            result = self._halve(
-                family, rounds, span, results[0] if results and not alone else None
-            )
-            if isinstance(result, float):
+            holder = results[0] if results and not alone and kind.is_nonlinear else None
+            result = self._halve(family, rounds, span, holder)
+            if isinstance(result, Result):
+                results.append(result)
+                hurried |= not is_whole
+            elif alone or not results:
+                raise ValueError(f"every {family.method} model overflowed on these data")
+            else:
                 dropped[kind.method] = result
-                if kind.is_special_case:
-                    continue
-                break
-            results.append(result)
-            hurried |= not is_whole
+                if holder:
+                    break
         rivals = [result for result in results if wanted in (None, result.family.method)]
         winner = rivals[0]
         for rival in rivals[1:]:
-            if rival.family.is_special_case:
-                wins = next(comparison.rank([winner.mean, rival.mean])) is rival.mean
-            else:
+            if rival.family.is_nonlinear:
                 wins = comparison.beats(rival.mean, winner.mean)
+            else:
+                wins = next(comparison.rank([winner.mean, rival.mean])) is rival.mean
             winner = rival if wins else winner
         losses = {result.family.method: result.mean.behind(winner.mean)[0] for result in rivals}
         losses |= {
@@ -150,12 +151,10 @@ class Search:
             field = _affordable(family, field, folds, seconds) if number else field
             comparison = self._comparison(folds)
             scored = self._round(family, field, folds, seconds, comparison, leaders)
-            if not scored and holder:
-                return np.inf
             if not scored:
-                raise ValueError(f"every {family.method} model overflowed on these data")
+                return np.inf
             leaders, first = _survivors(family, comparison.rank(scored), survivors), first or scored
-            if holder and not number and not is_last and not family.is_special_case:
+            if holder and not number and not is_last:
                 (held,) = self._round(
                     holder.family, [holder.mean.trial.candidate], folds, seconds / 8, comparison, []
                 )
@@ -220,8 +219,8 @@ def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
     """
     winner, simplest = outcome.winner, outcome.results[0]
     finished = _finished(winner)
-    is_linear = winner is simplest or winner.family.is_special_case
-    if is_linear or simplest.family.method not in outcome.losses:
+    is_richer = winner.family.is_nonlinear and winner is not simplest
+    if not is_richer or simplest.family.method not in outcome.losses:
         return outcome, finished
     fallback = _finished(simplest)
     if fallback.cold_loss >= finished.cold_loss:

@@ -30,7 +30,7 @@ _SECONDS_A_PATH = 3e-7
 class ProcessFamily(StateSpaceFamily):
     method = "process"
     most_states = 32
-    is_special_case = True
+    is_nonlinear = False
     iterations = 10
     left_out = 0.9
 
