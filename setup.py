@@ -27,6 +27,8 @@ setup(
         "numpy>=1.26",
         "scipy>=1.11",
         "numba>=0.62",
+        # Later releases have no wheel for an Intel Mac.
+        "numba<0.63; sys_platform == 'darwin' and platform_machine == 'x86_64'",
         "h5py>=3.10",
         "matplotlib>=3.8",
         "pillow>=10",

@@ -1,5 +1,6 @@
 """Models of every kind, with weights set by hand so that no test waits for a fit."""
 
+import signal
 from dataclasses import fields, replace
 
 import numpy as np
@@ -21,6 +22,12 @@ def frugal():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "EFFORT", search.Effort(scale=0.25))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def wrap(network, method, whitening=None):
