@@ -1,5 +1,9 @@
 """The Gauss–Newton sums, against finite differences of plain runs."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +12,7 @@ from scipy.signal import lfilter
 from theano_sysid.compiler.cpu.propagation import Errors
 from theano_sysid.compiler.cpu.runner import CpuRunner
 from theano_sysid.compiler.cpu.sensitivities import Sensitivities
+from theano_sysid.compiler.cpu.simd import machine
 from theano_sysid.compiler.layout import FlatWeights
 from theano_sysid.graphs.losses import prediction_loop
 from theano_sysid.graphs.residual import Residual
@@ -59,3 +64,11 @@ def test_sums_against_finite_differences(fed, horizon, taps, sparse):
     assert_allclose(sums.weights.sum(axis=0), expected[5:, 5:], **tolerance)
     assert_allclose(sums.states.sum(axis=0), expected[:5, :5], **tolerance)
     assert_allclose(sums.mixed.sum(axis=0), expected[:5, 5:], **tolerance)
+
+
+@pytest.mark.skipif(machine().vector_bytes == 16, reason="the tests above have run so")
+def test_with_128_bit_vectors_as_on_arm():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr

@@ -22,11 +22,13 @@ _BLOCK = 96
 FIRST, LENGTH, WINDOW, BRANCH, PIECE = range(5)
 
 _IN_PANEL = Access(row=PANEL, column=LANES, k=PANEL)
-_TILE, _ROW = (Shape(rows, 3, LANES, "float64") for rows in (TILE_ROWS, 1))
+# A tile of the Gram matrix must lie within one panel, which with 128-bit vectors has six columns.
+_GRAM_ROWS = PANEL if PANEL % TILE_ROWS else TILE_ROWS
+_TILE, _GRAM, _ROW = (Shape(rows, 3, LANES, "float64") for rows in (TILE_ROWS, _GRAM_ROWS, 1))
 _copy_row = copier(_ROW, _IN_PANEL)
 _times_transition = product(_TILE, Access(row=1, k=TILE_ROWS, scalar=True), _IN_PANEL, add=False)
 _times_taps = product(_ROW, Access(k=1, scalar=True), _IN_PANEL, add=False)
-_add_times_transposed = product(_TILE, Access(row=1, k=PANEL, scalar=True), _IN_PANEL, add=True)
+_add_times_transposed = product(_GRAM, Access(row=1, k=PANEL, scalar=True), _IN_PANEL, add=True)
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _entry_point = cached_njit(nogil=True, **_OPTIONS)
@@ -256,7 +258,7 @@ def _filter(
 def _add_gram(block: np.ndarray, filled: int, grams: np.ndarray, group: int) -> None:
     panels, height, _ = block.shape
     for j in range(panels):
-        for i in range(0, (j + 1) * PANEL, TILE_ROWS):
+        for i in range(0, (j + 1) * PANEL, _GRAM_ROWS):
             place = ((group * panels + j) * panels * PANEL + i) * PANEL
             left, right = i // PANEL * height * PANEL + i % PANEL, j * height * PANEL
             _add_times_transposed(grams, place, block, left, block, right, filled)
