@@ -98,7 +98,8 @@ class RnnFamily(Family[RnnCandidate]):
         problem, samples = self.problem, self.problem.samples
         windows, judged = folds.windows, samples
         if problem.validation is None:
-            cut = rows_of(windows)[folds.blocks >= 0][-np.sum(folds.blocks >= _FIRST_HELD_BLOCK)]
+            held_count = np.count_nonzero(folds.blocks >= _FIRST_HELD_BLOCK)
+            cut = rows_of(windows)[folds.blocks >= 0][-held_count]
             held = np.maximum(windows, cut - warm_up(lengths_of(windows))[:, None])[
                 windows[:, 1] > cut
             ]
