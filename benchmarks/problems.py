@@ -31,7 +31,8 @@ class Size(NamedTuple):
     @property
     def updates(self) -> int:
         """How many updates one timing covers: fewer where each is long."""
-        return int(np.clip(5e6 / (self.state**2 * self.batch), 10, 250))
+        work = self.state**2 * self.batch * (1 if self.cell == "rnn" else 8)
+        return int(np.clip(5e6 / work, 10, 250))
 
 
 def training(size: Size, samples: int = 2000) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """Turns a printed kernel into LLVM's instructions.
 
 A kernel is one function in a small part of Python: counted loops, `if`, integers, pointers and
-calls. No other pointer may reach the memory behind `x`.
-
-Its types are known as it is printed, and Numba would spend most of the time finding them.
+calls. Its types are known as it is printed, where Numba would spend most of its time finding them.
+No other argument may reach the memory behind `x`.
 """
 
 import ast

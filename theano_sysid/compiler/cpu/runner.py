@@ -23,6 +23,7 @@ _MANY_RECORDS, _MANY_STEPS = 6, 100_000
 @cache
 @building()
 def _free_step(loop: Loop) -> Program:
+    """With NaN for the last sequence, which in a prediction loop is `y`."""
     program = lower(loop)
     return unmeasured(program, program.sequences[-1])
 
@@ -141,10 +142,8 @@ class CpuRunner(Runner):
         out[:, :measured] = start.output
         with COMPILING:
             kernel = _BatchKernel(self.loop)
-        weights, scratch = (
-            kernel.lanes.pack(self.weights),
-            aligned_zeros(kernel.frame.size, self.loop.dtype),
-        )
+        weights = kernel.lanes.pack(self.weights)
+        scratch = aligned_zeros(kernel.frame.size, self.loop.dtype)
         kernel.function(weights, scratch, start.final_states, u, out, records, measured, steps)
         return out
 
