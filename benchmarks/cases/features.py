@@ -31,10 +31,13 @@ def _fit(method: str) -> Rows:
         command = [COMMAND, "fit", "log.csv", *columns, "--method", method, "-o", "model.h5"]
         seconds = timed(command, folder, **caches_in(cache)).cpu
         yield Figure(f"fit {method}, {_SMALL:,} samples: command, cold", seconds, "s")
-        task = ours("features:fit", **caches_in(cache))
-        for samples in _SMALL, _LARGE_FIT:
-            seconds = call(task, {"method": method, **problems.saturating(samples)})["seconds"]
-            yield Figure(f"fit {method}, {samples:,} samples: Python, warm", seconds, "s")
+        yield from _fit_in_python(method, _SMALL, **caches_in(cache))
+
+
+def _fit_in_python(method: str, samples: int, **environment: str) -> Rows:
+    problem = {"method": method, **problems.saturating(samples)}
+    seconds = call(ours("features:fit", **environment), problem)["seconds"]
+    yield Figure(f"fit {method}, {samples:,} samples: Python", seconds, "s")
 
 
 def _uses() -> Rows:
@@ -67,5 +70,6 @@ def _use(feature: str, folder: str) -> Rows:
 
 CASES: Cases = {
     **{f"features-fit-{method}": partial(_fit, method) for method in _METHODS},
+    **{f"features-long-{m}": partial(_fit_in_python, m, _LARGE_FIT) for m in _METHODS},
     "features-use": _uses,
 }
