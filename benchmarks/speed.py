@@ -38,7 +38,7 @@ def main() -> None:
     )
     parser.add_argument("--only", metavar="PATTERN", help="run the cases whose names match this")
     parser.add_argument(
-        "--save", action="store_true", help="with --only: save these rows, as a whole run does"
+        "--save", action="store_true", help="save each row as it comes, also with --only"
     )
     options = parser.parse_args()
     only = options.only
@@ -53,10 +53,16 @@ def main() -> None:
         for row in case():
             print(row, flush=True)
             rows.append(row)
-    if only is None or options.save:
-        for name, kind in ("speed.csv", Ratio), ("speed_alone.csv", Figure):
-            found = [row for row in rows if isinstance(row, kind)]
-            save_rows(ROOT / "results" / name, processor, found, whole=only is None)
+            if options.save:
+                _save(processor, [row], whole=False)
+    if only is None:
+        _save(processor, rows, whole=True)
+
+
+def _save(processor: str, rows: list[Ratio | Figure], whole: bool) -> None:
+    for name, kind in ("speed.csv", Ratio), ("speed_alone.csv", Figure):
+        found = [row for row in rows if isinstance(row, kind)]
+        save_rows(ROOT / "results" / name, processor, found, whole)
 
 
 def _processor() -> str:

@@ -9,7 +9,7 @@ from ..commands import COMMAND, caches_in, timed, write_log
 from ..harness import call, ours
 from ..rows import Cases, Figure, Rows
 
-_SMALL, _LARGE, _LARGE_FIT = 1000, 1_000_000, 50_000
+_SMALL, _LARGE, _LARGE_FIT = 1000, 200_000, 50_000
 _METHODS = "auto", "n4sid-em", "process", "residual", "rnn", "gru", "lstm"
 # By their names in `ours.features`.
 _COMMANDS = {
