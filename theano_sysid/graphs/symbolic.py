@@ -116,7 +116,7 @@ def subgraph(inputs: list[Tensor], output: Tensor) -> Callable[..., Tensor]:
 
 
 def axis_and_operands(node: Any) -> tuple[int, list[Tensor]]:
-    """Of a `Join` or a `Split`. Before PyTensor 3.1, the axis was among the inputs."""
+    """Of a `Join` or a `Split`. In Aesara and in older PyTensors, the axis is an input."""
     operands = list(node.inputs)
     if hasattr(node.op, "axis"):
         return node.op.axis, operands
