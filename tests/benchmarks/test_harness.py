@@ -36,3 +36,12 @@ def test_results_that_differ_fail_the_run(harness, found):
     harness.check_agreement("peer", expected, {"y": np.ones(2) + 1e-4}, 1e-3)
     with pytest.raises(harness.BenchmarkError, match="peer"):
         harness.check_agreement("peer", expected, found, 1e-3)
+
+
+def test_saved_rows_replace_only_their_own(harness, tmp_path):
+    rows, path = importlib.import_module("benchmarks.rows"), tmp_path / "speed.csv"
+    path.write_text("processor,case,value,unit,limit\na,fit,1,s,\na,read,2,s,\nb,fit,3,s,\n")
+    rows.save_rows(path, "a", [rows.Figure("fit", 4.0, "s")], whole=False)
+    assert path.read_text().split()[1:] == ["a,fit,4,s,", "a,read,2,s,", "b,fit,3,s,"]
+    rows.save_rows(path, "a", [rows.Figure("fit", 5.0, "s")], whole=True)
+    assert path.read_text().split()[1:] == ["a,fit,5,s,", "b,fit,3,s,"]
