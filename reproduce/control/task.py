@@ -21,11 +21,11 @@ CONTROLLER: dict[str, Any] = {
     # The end of the track, less room to stop in.
     "output_bounds": ((-1.8, -np.inf, -np.inf), (1.8, np.inf, np.inf)),
     "output_weight": (0.3, 1.0, 1.0),
-    "terminal_weight": (3.0, 10.0, 10.0),
-    "input_weight": 0.003,
+    "terminal_weight": (10.0, 40.0, 40.0),
+    "input_weight": 0.01,
     "change_weight": 0.01,
     # Its Kalman filter also holds a learned observer steady on runs longer than the records.
-    "disturbance_rate": 0.02,
+    "disturbance_rate": 0.005,
     "tolerance": 1e-4,
     "max_iterations": 10,
 }
