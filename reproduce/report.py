@@ -186,8 +186,13 @@ def _recipe(grid: Grid) -> list[str]:
         "above it. The figure is the total test loss over the noise floor of the same records: "
         f"median (least–greatest) of {grid.provenance.settings['seeds']} repetitions."
     )
+    feedback = (
+        "RMSprop makes the fed-back output a part of the state, so the noise of each measurement "
+        "passes into the next prediction. To undo that, the last row moves what `W_y` carries into "
+        "`W_s`, and fits the free run with `W_y` at zero before it lets the feedback grow back."
+    )
     header = ["Change", *(f"`{system}`" for system in grid.labels["system"])]
-    return ["## What the network lacks", text, markdown_table([header, *rows])]
+    return ["## What the network lacks", text, markdown_table([header, *rows]), feedback]
 
 
 def _extras(extras: Mapping[str, Extra], stale: Sequence[str]) -> list[str]:

@@ -40,7 +40,8 @@ def _identification(table: LossTable) -> list[str]:
     return [
         f"## {table.heading}",
         "The paper closes by proposing this plant. Neither speed is measured. The residual "
-        "network is the one that controls the pole below.",
+        "network is the one that controls the pole below. The other networks here keep the "
+        "paper's training; those below have that of `fit`.",
         table.markdown(),
         *figure_lines("figure_13", SYSTEM_CAPTION),
         *figure_lines("figure_14", by_horizon),
