@@ -14,6 +14,7 @@ from theano_sysid.optimise.scores import UNSCORED, mean_square
 from ..jobs import Runner
 from ..methods import Whitened, model_outcome
 from ..paper import GRU, LINEAR, LSTM, RESIDUAL, RNN
+from ..results import MethodResults
 from ..settings import StudySettings
 from ..study import Problem, method_results, run_study
 from ..systems import Records, save_records
@@ -61,14 +62,26 @@ def run_control(
             *np.array(trials, np.float16).swapaxes(0, 1),
         )  # fmt: skip
 
-    residual = method_results([model_outcome(records, models[RESIDUAL], RESIDUAL, seed=0)])
-    replace(study, methods=study.methods | {RESIDUAL: residual}).save(out / f"{SYSTEM}.h5")
+    rows = {name: _table_row(records, models[name], name) for name in (LINEAR, RESIDUAL)}
+    # A baseline should be the best of its kind, and under feedback either fit may be.
+    rows[LINEAR] = min(rows[LINEAR], study.methods[LINEAR], key=_validation_loss)
+    replace(study, methods=study.methods | rows).save(out / f"{SYSTEM}.h5")
     models[RESIDUAL].save(out / MODEL_FILE)
     floor = float(study.noise_floor[-1])
     results = ControlResults(
         records.dt, TRACK, repr(CONTROLLER), _HORIZONS, floor, methods, FIRST_SEED
     )
     results.save(out / FILE)
+
+
+def _table_row(records: Records, model: ts.Model, method: str) -> MethodResults:
+    outcome = model_outcome(records, model, method, seed=0)
+    description = f"order {model.summary.order}, fitted to forecasts of {_FIT_HORIZON} samples"
+    return method_results([replace(outcome, model=description)])
+
+
+def _validation_loss(row: MethodResults) -> float:
+    return float(row.loss_by_sample[UNSCORED:].mean())
 
 
 def forecast_losses(model: ts.Model, records: Records) -> np.ndarray:
