@@ -20,10 +20,11 @@ COMMANDS = {
     "data": "only simulate the records",
     "sweep": "repeat the paper's methods at every combination given with --over",
     "repeat": "run more repetitions on the arm, for the verdicts",
+    "variants": "run more repetitions of causal pretraining, the GRU and the LSTM",
     "regimes": "find where each claim holds: by training budget, rate, data and drive",
     "recipe": "go from the paper's training towards the noise floor, a change at a time",
     "auto": "add the library's automatic choice of model to the tables",
-    "extras": "repeat, regimes, recipe, a sweep over the state size, and auto",
+    "extras": "repeat, variants, regimes, recipe, a sweep over the state size, and auto",
     "control": "learn the cart-pole, and swing it up with MPC",
     "inspect": "print what the HDF5 file FILE holds, or the values of its dataset NAME",
 }

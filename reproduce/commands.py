@@ -14,7 +14,15 @@ from .jobs import Runner
 from .paper import ARM, AUTO, SYSTEM_NAMES
 from .publish import load_study, publish, publish_sweep
 from .settings import ARM_SEEDS, BEYOND_THE_PAPER, EXTRA_STATES, StudySettings
-from .study import Problem, run_automatic, run_repetitions, run_study, run_sweep, write_problems
+from .study import (
+    Problem,
+    run_automatic,
+    run_repetitions,
+    run_study,
+    run_sweep,
+    run_variants,
+    write_problems,
+)
 
 
 def compute(options: argparse.Namespace, settings: StudySettings) -> None:
@@ -39,6 +47,8 @@ def compute(options: argparse.Namespace, settings: StudySettings) -> None:
         (arm,) = (problem for problem in problems if problem.name == ARM)
         many = replace(settings, seeds=settings.seeds + 1 if options.quick else ARM_SEEDS)
         run_repetitions(arm, many, runner).save(out / "repetitions.h5")
+    if command in ("variants", "extras"):
+        run_variants(problems, settings, runner).save(out / "variants.h5")
     if command in ("regimes", "extras"):
         run_regimes(runner, options.quick).save(out / "regimes.h5")
     if command in ("recipe", "extras"):

@@ -15,7 +15,7 @@ from .report import MARKER, Evidence, report
 from .results import Extra, Grid, Provenance, Sheet, SystemResults
 from .tables import LossTable, csv_text, summary, write_text
 
-EXTRAS, GRIDS = ("repetitions", "sweep", AUTO), ("regimes", "recipe")
+EXTRAS, GRIDS = ("repetitions", "variants", "sweep", AUTO), ("regimes", "recipe")
 
 
 def check_folder(folder: Path) -> None:
@@ -38,9 +38,9 @@ def evidence(folder: Path) -> Evidence:
     study = load_study(folder)
     found = {name: Extra.load(path) for name in EXTRAS if (path := folder / f"{name}.h5").exists()}
     extras = {n: e for n, e in found.items() if all(map(e.is_on_the_records_of, study))}
-    more = extras.get("repetitions")
-    if more and _training(more.provenance) != _training(study[0].provenance):
-        del extras["repetitions"]
+    for name in extras.keys() & {"repetitions", "variants"}:
+        if _training(extras[name].provenance) != _training(study[0].provenance):
+            del extras[name]
     sheet: Sheet = {results.system: dict(results.methods) for results in study}
     for name in extras.keys() - {"sweep"}:
         for system, methods in extras[name].sheets["defaults"].items():

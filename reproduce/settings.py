@@ -69,11 +69,9 @@ QUICK = (
     "pretrain_updates=300",
 )
 # The commands that add to a finished study.
-BEYOND_THE_PAPER = ("repeat", "regimes", "recipe", "auto", "extras")
+BEYOND_THE_PAPER = ("repeat", "variants", "regimes", "recipe", "auto", "extras")
 FEWER_SEEDS = ("seeds=3",)
 EXTRA_STATES = (8, 16, 48)
-# The rows that are not the paper's run on the first few repetitions.
-EXTRA_ROW_SEEDS = 3
 # Enough to find a difference of 10% on the arm; docs/choices.md has the calculation.
 ARM_SEEDS = 48
 

@@ -17,7 +17,7 @@ from .jobs import Job, Runner
 from .methods import Outcome, Variant, Whitened, run_auto, run_floor, run_linear, run_rnns
 from .paper import FLOOR, GRU, LSTM, SYSTEM_NAMES
 from .results import Extra, MethodResults, Provenance, Scores, Sheet, SystemResults
-from .settings import EXTRA_ROW_SEEDS, StudySettings
+from .settings import StudySettings
 from .systems import SYSTEMS, Experiment, Records, Split, load_records, save_records
 
 PAPER_FORMS = ("none", "literal")
@@ -73,10 +73,14 @@ def write_problems(folder: Path) -> list[Problem]:
 
 
 def run_study(
-    problems: Sequence[Problem], settings: StudySettings, runner: Runner
+    problems: Sequence[Problem], settings: StudySettings, runner: Runner, variant_seeds: int = 1
 ) -> list[SystemResults]:
-    """Fit every method of the paper to every repetition, and the extra rows to the first few."""
-    plans = [_plan(problem, settings, runner.backend, extra_rows=True) for problem in problems]
+    """Fit the paper's methods to every repetition, and its variants to the first few."""
+    plans = [
+        _plan(problem, settings, runner.backend, with_floor=True)
+        + _variant_plan(problem, settings, runner.backend, min(variant_seeds, settings.seeds))
+        for problem in problems
+    ]
     done, provenance = runner.run(interleaved(plans), settings.flat())
     return [
         _system_results(problem, settings, gather(plan, done), provenance)
@@ -100,6 +104,15 @@ def run_repetitions(problem: Problem, settings: StudySettings, runner: Runner) -
     """The paper's three methods on one system, for more repetitions than the study has time for."""
     plans = {("defaults", problem.name): _plan(problem, settings, runner.backend)}
     return _run_extra([problem], plans, settings.flat(), runner)
+
+
+def run_variants(problems: Sequence[Problem], settings: StudySettings, runner: Runner) -> Extra:
+    """The networks that are not the paper's, for more repetitions than the study has time for."""
+    plans = {
+        ("defaults", problem.name): _variant_plan(problem, settings, runner.backend, settings.seeds)
+        for problem in problems
+    }
+    return _run_extra(problems, plans, settings.flat(), runner)
 
 
 def run_automatic(problems: Sequence[Problem], settings: StudySettings, runner: Runner) -> Extra:
@@ -128,19 +141,26 @@ def network_jobs(
 
 
 def _plan(
-    problem: Problem, settings: StudySettings, backend: str, extra_rows: bool = False
+    problem: Problem, settings: StudySettings, backend: str, with_floor: bool = False
 ) -> list[Job]:
     jobs = []
     for seed in range(settings.seeds):
         records = problem.repetition(seed, settings.records)
         if problem.experiment or not seed:
             jobs += [Job(run_linear, records, (seed,))]
-            jobs += [Job(run_floor, records, (seed,))] * extra_rows
+            jobs += [Job(run_floor, records, (seed,))] * with_floor
         jobs += network_jobs(records, settings.rnn, seed, PAPER_FORMS, backend)
-        if extra_rows and seed < EXTRA_ROW_SEEDS:
-            jobs += network_jobs(records, settings.rnn, seed, ["causal"], backend)
-            for cell in GRU, LSTM:
-                jobs += network_jobs(records, settings.rnn, seed, ["none"], backend, Variant(cell))
+    return jobs
+
+
+def _variant_plan(problem: Problem, settings: StudySettings, backend: str, seeds: int) -> list[Job]:
+    """Causal pretraining, a GRU and an LSTM."""
+    jobs = []
+    for seed in range(seeds):
+        records = problem.repetition(seed, settings.records)
+        jobs += network_jobs(records, settings.rnn, seed, ["causal"], backend)
+        for cell in GRU, LSTM:
+            jobs += network_jobs(records, settings.rnn, seed, ["none"], backend, Variant(cell))
     return jobs
 
 

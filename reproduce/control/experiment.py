@@ -44,7 +44,8 @@ def run_control(
         folder.mkdir(parents=True, exist_ok=True)
     save_records(data / f"{SYSTEM}.h5", records, describe_cart_pole())
     problem = Problem(SYSTEM, TITLE, CART_POLE.inputs, CART_POLE.outputs, records)
-    (study,) = run_study([problem], replace(settings, records=len(records.train.u)), runner)
+    settings = replace(settings, records=len(records.train.u))
+    (study,) = run_study([problem], settings, runner, variant_seeds=settings.seeds)
 
     u, y, _ = records.train
     training = ts.Dataset(list(u), list(y), records.dt, CART_POLE.inputs, CART_POLE.outputs)

@@ -74,11 +74,11 @@ def test_the_linear_model_reaches_the_noise_floor(results, problem):
 def test_the_file_has_the_documented_layout_and_loads_unchanged(results, tmp_path):
     results.save(tmp_path / "a.h5")
     with h5py.File(tmp_path / "a.h5") as file:
-        for method in ("rnn", "rnn_pretrained", "rnn_pretrained_causal"):
+        for method in ("rnn", "rnn_pretrained"):
             assert len(set(file[method]["total_loss"])) == 2
             assert file[method]["curves/validation_curve"].shape[0] == 2
             assert file[method]["weights/W_s"].shape == (4, 4)
-        for method in ("gru", "lstm"):
+        for method in ("rnn_pretrained_causal", "gru", "lstm"):
             assert 0.7 < sum(w.size for w in file[method]["weights"].values()) / 53 < 1.3
         assert [d.label for d in file["rnn/curves/training_curve"].dims] == ["repetition", "check"]
     np.testing.assert_equal(asdict(SystemResults.load(tmp_path / "a.h5")), asdict(results))
@@ -90,6 +90,14 @@ def test_a_sweep_shares_the_studys_jobs_and_changes_its_settings(results, proble
     np.testing.assert_array_equal(same, results.methods["rnn"].total_loss)
     assert not np.any(same == other)
     assert (sweep.provenance.jobs, sweep.provenance.reused_jobs) == (10, 6)
+
+
+def test_the_variants_go_on_from_the_studys_first_repetition(results, problem, runner):
+    found = study.run_variants([problem], SETTINGS, runner).sheets["defaults"]["linear_msd"]
+    assert list(found) == ["rnn_pretrained_causal", "gru", "lstm"]
+    for method, scores in found.items():
+        first, second = scores.total_loss
+        assert results.methods[method].total_loss.tolist() == [first] != [second]
 
 
 def test_seeds_that_diverge_are_kept_and_flagged(problem, runner):
