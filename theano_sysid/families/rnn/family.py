@@ -98,7 +98,7 @@ class RnnFamily(Family[RnnCandidate]):
         problem, samples = self.problem, self.problem.samples
         windows, judged = folds.windows, samples
         if problem.validation is None:
-            held_count = np.count_nonzero(folds.blocks >= _FIRST_HELD_BLOCK)
+            held_count = int(np.count_nonzero(folds.blocks >= _FIRST_HELD_BLOCK))
             cut = rows_of(windows)[folds.blocks >= 0][-held_count]
             held = np.maximum(windows, cut - warm_up(lengths_of(windows))[:, None])[
                 windows[:, 1] > cut
