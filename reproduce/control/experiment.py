@@ -32,6 +32,8 @@ _FITS = {
     RESIDUAL: ("residual", 6),
 }  # fmt: skip
 _FIT_HORIZON = 25
+# Position, angle and force are stored in these steps, which halves the file.
+_STEPS = np.c_[[1 / 256, 1 / 256, 1 / 16]]
 _HORIZONS = np.array([1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50])
 
 
@@ -60,7 +62,7 @@ def run_control(
         methods[name] = Controlled(
             method, model.summary.description, seconds, forecast_losses(model, records),
             np.array([trial.succeeded for trial in trials]),
-            *np.array(trials, np.float16).swapaxes(0, 1),
+            *((np.array(trials) / _STEPS).round() * _STEPS).astype(np.float16).swapaxes(0, 1),
         )  # fmt: skip
 
     rows = {name: _table_row(records, models[name], name) for name in (LINEAR, RESIDUAL)}
