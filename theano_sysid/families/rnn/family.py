@@ -187,6 +187,7 @@ class GruFamily(RnnFamily):
     starts = Run(0), Run(1)
 
     def is_worth_trying(self) -> bool:
+        """In the time that `auto` could give it, it trails the residual network; see the docs."""
         return False
 
 
