@@ -180,8 +180,8 @@ def test_a_gpu_gets_a_repetitions_networks_together(results, problem, tmp_path, 
     monkeypatch.setattr(study, "run_rnns", on_the_cpu)
     monkeypatch.setattr(jobs, "device_in_turn", device_in_turn)
     (together,) = study.run_study([problem], SETTINGS, Runner(tmp_path, "cuda", workers=1))
-    assert sorted(calls) == [(1, "cuda")] * 6 + [(2, "cuda")] * 2
-    assert sorted(turns) == list(range(8))
+    assert sorted(calls) == [(1, "cuda")] * 3 + [(2, "cuda")] * 2
+    assert sorted(turns) == list(range(5))
     assert_same_numbers(together, results)
 
 
