@@ -15,6 +15,7 @@ from ..optimise.networks import blank, centred, in_basis, resized, sizes
 from ..optimise.posterior import Start
 from ..optimise.samples import ages_in, lengths_of, rows_of, shortened
 from ..optimise.threads import on_all_cores
+from . import modal
 from .alignment import aligned
 from .family import Finished, Folds, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
@@ -25,6 +26,8 @@ Wiring = Literal["full", "state", "output", "input"]
 _UNWIRED = {"full": (), "state": ("W_u", "V_y"), "output": ("W_u", "V_x"), "input": ("W_x",)}
 _STATE_EQUATION = ("A", "B", "b", "V_x")
 _MOST_UNITS = 32
+# With more states a full A would be most of the weights, so the linear model's modal form is kept.
+_MOST_DENSE = 8
 # How nonlinear a plant is, is not known beforehand, so priors are tried narrower by this factor.
 _TIGHTER = 3.0
 _UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
@@ -80,6 +83,7 @@ class ResidualCandidate(Candidate):
     recipe: Recipe
     step: float
     number: int
+    band: np.ndarray | float
     tightness: float = 1.0
 
 
@@ -127,7 +131,10 @@ class ResidualFamily(StateSpaceFamily):
         assert isinstance(candidate, ResidualCandidate)
         if not candidate.shifts:
             # Short runs first: their cost has fewer valleys.
-            short = shortened(folds.windows, np.clip(_SHORT_WINDOW / candidate.step, 50, 500))
+            short = shortened(
+                folds.windows,
+                np.clip(_SHORT_WINDOW / candidate.step, max(50, 10 * candidate.order), 500),
+            )
             seconds /= 2
             iterations = int(seconds / self.seconds(candidate, len(folds.blocks)))
             if candidate.is_fed:
@@ -196,8 +203,9 @@ class ResidualFamily(StateSpaceFamily):
         rng = np.random.default_rng([problem.seed, number])
         cycle, place = divmod(number, len(_RECIPES))
         recipe, kind = _RECIPES[place], best.kind
+        origin = best if isinstance(recipe.origin, int) else self._origins[recipe.origin]
         # A nonlinearity can make an integrator look like a slow pole.
-        slowest = spectral_radius(best.network.weights["A"])
+        slowest = spectral_radius(origin.network.weights["A"])
         may_integrate = slowest > 1 - 1 / max(problem.samples.longest / 10, 500)
         if kind == "stable" and may_integrate and problem.known.stable is None:
             kind = "stable" if (cycle // 2 + place) % 2 else "integrating"
@@ -211,22 +219,23 @@ class ResidualFamily(StateSpaceFamily):
         if (cycle + place) % 3 == 2 and len(inputs.ignored):
             inputs = replace(inputs, ignored=inputs.ignored[:0])
 
+        band: np.ndarray | float = 1.0
         if isinstance(recipe.origin, int):
             order = min(problem.samples.y.shape[1] + recipe.origin, self.most_states)
             network = self._plain(problem.known.order or order, step, kind)
             windows, x0 = best.windows[:0], best.x0[:0]
         else:
-            origin = self._origins[recipe.origin]
             windows, (network, x0) = origin.windows, _whitened(origin, kind)
+            band = modal.band(network.weights["A"]) if _stays_modal(origin, kind) else band
+            network.weights["A"] *= band
         network.weights["K"] *= loss == "prediction error"
         start: Start = "zero" if problem.horizon else "rest" if problem.known.at_rest else "free"
         bare = ResidualCandidate(
             network, {}, network.weights, inputs, loss, kind, start, windows=windows, x0=x0,
-            recipe=recipe, step=step, number=number,
+            recipe=recipe, step=step, number=number, band=band,
         )  # fmt: skip
-        candidate = self._with_units(
-            bare, recipe.units * (1 + (problem.samples.y.shape[1] > 2)), rng
-        )
+        doubled = problem.samples.y.shape[1] > 2 and bare.order <= _MOST_DENSE
+        candidate = self._with_units(bare, recipe.units * (1 + doubled), rng)
         if cycle // 2 % 2:
             candidate = _tightened(candidate)
         if isinstance(recipe.origin, int):
@@ -264,11 +273,12 @@ class ResidualFamily(StateSpaceFamily):
             "G": 1.0 * recipe.gated,
         }
         sd |= {name: sd[name] * candidate.step for name in _STATE_EQUATION}
-        sd |= {name: sd[name] / candidate.tightness for name in _UNITS}
+        sd |= {name: sd[name] / candidate.tightness * min(1, 4 / order) for name in _UNITS}
         if candidate.is_fed:
             sd |= {"K": 1.0, "K_h": 1.0 * recipe.gated, "W_e": 1.0 * recipe.gated}
         sd |= dict.fromkeys(_UNWIRED[recipe.wiring], 0.0)
         spreads = {name: np.full(network.weights[name].shape, s) for name, s in sd.items()}
+        spreads["A"] *= candidate.band
         if known.feedthrough is False or (known.feedthrough is None and self.problem.feedback):
             spreads["D"] *= 0
             # Units that read the input must not reach the output in the same sample.
@@ -298,15 +308,23 @@ class ResidualFamily(StateSpaceFamily):
         return _drawn(larger, {"W_x": steep, "W_u": steep, "c": 0.5, "W_e": 1.0}, rng)
 
 
+def _stays_modal(linear: Candidate, kind: Kind) -> bool:
+    return linear.order > _MOST_DENSE and kind != "integrating"
+
+
 def _whitened(linear: Candidate, kind: Kind) -> tuple[Network, np.ndarray]:
     """A linear model with white states of zero mean, and its first states. An integrator leads."""
     x, basis = linear.typical_states(), np.eye(linear.order)
     mean, first = x.mean(axis=0), int(kind == "integrating")
     if first:
-        along = np.linalg.svd(linear.network.weights["A"] - basis)[2][-1:]
-        basis = np.vstack([along, null_space(along).T]).T
-    covariance = np.atleast_2d(np.cov(x @ basis, rowvar=False)) + 1e-12 * np.eye(linear.order)
+        # It is the position that is measured, so that a force need act only on the other states.
+        A, C = (linear.network.weights[name] for name in "AC")
+        along = np.linalg.svd(A - basis)[2][-1:]
+        basis = np.vstack([along, null_space(along @ C.T @ C).T]).T
+    covariance = np.atleast_2d(np.cov(np.linalg.solve(basis, x.T))) + 1e-12 * np.eye(linear.order)
     variances, axes = np.linalg.eigh(covariance[first:, first:])
+    if _stays_modal(linear, kind):
+        variances, axes = covariance.diagonal(), basis
     white = axes * np.sqrt(variances + 1e-6 * variances.max(initial=0))
     basis = basis @ block_diag(np.sqrt(covariance[:first, :first]), white)
     network = in_basis(centred(linear.network, mean), basis)

@@ -37,7 +37,8 @@ _MEMORIES = 5
 _FIRST_VARIANCE = 2.0
 # The factor on the signals that a filter must bear, and the loss of one that does not.
 _STRESS, _UNSOUND = 3.0, 1e4
-_TUNING_STEPS = 20
+# Training the gains takes at most so many steps, and so many multiply-adds.
+_TUNING_STEPS, _TUNING_WORK = 20, 2e11
 _STEADY_SHARES = 1.0, 0.5, 0.2, 0.07, 0.0
 
 
@@ -224,7 +225,9 @@ def _tuned(
     spread = 1 + np.abs(w[free])
     parameters = Parameters(network.architecture, order, free, w[free], spread**-2, "zero")
     start = Point(w, np.zeros((len(objective.windows), order)))
-    point, _ = minimise(Posterior(parameters, objective, w), start, _TUNING_STEPS, stop)
+    work = objective.target.size * len(free) ** 2 / 2 + len(objective.target) * len(free) * order**2
+    steps = min(_TUNING_STEPS, int(_TUNING_WORK / work))
+    point, _ = minimise(Posterior(parameters, objective, w), start, steps, stop)
     return Network(network.architecture, flat.unpack(point.w))
 
 
