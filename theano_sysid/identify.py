@@ -25,9 +25,10 @@ from .optimise.networks import delayed
 from .optimise.samples import Samples, is_settled
 from .select import evidence
 from .select.comparison import estimate
+from .select.outcome import Outcome, finish
 from .select.problem import Posed, pose
 from .select.readings import screen
-from .select.search import Outcome, Search, finish
+from .select.search import Search
 from .select.watch import Watch
 
 _LEAST_SAMPLES, _LEAST_LENGTH = 30, 10

@@ -246,3 +246,32 @@ def test_a_time_limit_that_is_not_needed_changes_nothing(plant):
     free, limited = fit(u, y), fit(u, y, time_limit=600)
     assert not limited.summary.stopped
     np.testing.assert_array_equal(free.simulate(u), limited.simulate(u))
+
+
+def test_a_nonlinear_joint_among_many_modes():
+    poles = np.exp(np.linspace(0.2, 1.2, 6) * (1j - 0.03))
+    drive, sensor, joint = np.random.default_rng(5).choice([-1.0, 1.0], (3, 6))
+
+    def record(seed):
+        rng = np.random.default_rng(seed)
+        u, y, z = rng.normal(size=3000), np.zeros(3000), np.zeros(6, complex)
+        for t in range(3000):
+            y[t] = sensor @ z.imag
+            z = poles * z + 0.2 * (drive * u[t] - 0.3 * joint * np.tanh(joint @ z.imag))
+        return u, y + 0.01 * rng.normal(size=3000)
+
+    linear, auto = (free_run_error(fit(*record(0), m), *record(1)) for m in ("n4sid-em", "auto"))
+    assert auto < 0.3 * linear
+
+
+def test_dry_friction_behind_an_integrator():
+    def record(seed):
+        rng = np.random.default_rng(seed)
+        u, y, speed = lfilter([0.35], [1, -0.95], rng.normal(size=2000)), np.zeros(2000), 0.0
+        for t in range(1999):
+            speed += 0.03 * (u[t] - speed - 0.5 * np.tanh(speed / 0.03))
+            y[t + 1] = y[t] + speed
+        return u, y + 0.01 * rng.normal(size=2000)
+
+    linear, auto = (free_run_error(fit(*record(0), m), *record(1)) for m in ("n4sid-em", "auto"))
+    assert auto < 0.1 * linear

@@ -75,11 +75,11 @@ def test_the_jackknife_gives_what_a_refit_without_each_fold_gives(records):
     u, y = records
     folds = np.where(np.arange(2 * LENGTH) % LENGTH < 20, -1, np.arange(2 * LENGTH) // 200)
     posterior, point = fitted(u, y, folds=folds)
-    shifts, parameters = jackknife(posterior, point, 4)
+    shifts, determined = jackknife(posterior, point, 4)
     refits = [fitted(u, np.where(folds.reshape(2, -1) == k, np.nan, y))[1].w for k in range(4)]
     expected = (refits - point.w)[:, [A, B]]
     assert_allclose([s.w[[A, B]] for s in shifts], expected, atol=0.1 * np.abs(expected).max())
-    assert parameters == pytest.approx(2)
+    assert determined[[A, B]] == pytest.approx([1, 1]) and determined.sum() == pytest.approx(2)
 
 
 def test_the_noise_model_finds_each_outputs_own_colour():

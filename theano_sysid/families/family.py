@@ -168,8 +168,9 @@ class Named(NamedTuple):
 class Finished(NamedTuple):
     """A model ready for use, on inputs that are `delays` samples late.
 
-    `replicates` are what leaving out each fold would make of it. `cold_loss` is the log mean
-    square error of its runs on the training data, when its observer has to find the state.
+    `replicates` are what leaving out each fold would make of it, and for a mean of models, leaning
+    towards each. `cold_loss` is the log mean square error of its runs on the training data, when
+    its observer has to find the state.
     """
 
     network: Network
@@ -187,7 +188,7 @@ class Finished(NamedTuple):
 class Family(Generic[C]):
     """One search's view of a family, whose candidates are of type `C`.
 
-    `earlier` holds the trials of the linear family: the winner, and then its first round's.
+    `earlier` holds the trials of the linear family: the winner, then those of two rounds.
     `alone` says that the user asked for this family.
     """
 
@@ -212,8 +213,7 @@ class Family(Generic[C]):
         """When it was not asked for, and the linear family has been tried."""
         return True
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
+    def rounds(self, values: int) -> list[Round]:
         """The schedule for so many measured values."""
         raise NotImplementedError
 

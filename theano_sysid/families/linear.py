@@ -63,8 +63,7 @@ class LinearFamily(StateSpaceFamily):
             np.inf if self._kind == "unstable" else slowest_radius(problem.samples.longest)
         )
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
+    def rounds(self, values: int) -> list[Round]:
         seconds = min(2 + values / 1000, 80)
         return [
             Round(share * seconds, keep)

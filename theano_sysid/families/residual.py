@@ -1,7 +1,7 @@
 """A linear model plus a tanh network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from ..graphs.architecture import Network
-from ..linear.poles import Kind, spectral_radius
-from ..optimise.marquardt import FRESH_DAMPING
+from ..graphs.loop import Weights
+from ..linear.poles import STRAY, Kind, spectral_radius, variance_beyond
 from ..optimise.networks import blank, centred, in_basis, resized, sizes
 from ..optimise.posterior import Start
 from ..optimise.samples import ages_in, lengths_of, rows_of, shortened
@@ -19,6 +19,7 @@ from . import modal
 from .alignment import aligned
 from .family import Finished, Folds, Problem, Round, Trial
 from .statespace import Candidate, Loss, StateSpaceFamily
+from .units import UNITS, ResidualCandidate, by_evidence, drawn, grown, tightened, with_drawn_units
 
 # What the units read and feed: everything; the state alone, as friction or a spring does; the
 # output, as a sensor does; or they read the input alone, as an actuator does.
@@ -28,15 +29,20 @@ _STATE_EQUATION = ("A", "B", "b", "V_x")
 _MOST_UNITS = 32
 # With more states a full A would be most of the weights, so the linear model's modal form is kept.
 _MOST_DENSE = 8
-# How nonlinear a plant is, is not known beforehand, so priors are tried narrower by this factor.
-_TIGHTER = 3.0
-_UNITS = ("V_x", "V_y", "W_x", "W_u", "G")
+# Past this many states, they share what the prior allows the units to read and to feed.
+_FEW_STATES = 4
 # A start takes about this many iterations to show what it is worth.
 _ITERATIONS_A_START, _MOST_STARTS = 50, 104
 # Short windows span this many of the state's time constants, and short forecasts these shares of
 # the horizon.
 _SHORT_WINDOW, _SHORT_HORIZONS = 20, (1 / 8, 1 / 2)
+# In a shorter window, the free first state could mimic the plant.
+_SAMPLES_A_STATE = 10
 _FORGOTTEN = 1e-3
+# A may be so many times slower than the linear model's, which can also miss a mode altogether.
+_SLOWER, _LEAST_RADIUS = 3.0, 0.97
+# Factors on the inputs, and how much further than another a network may then go.
+_LARGER, _RUNAWAY = (2.0, -2.0), 4.0
 
 
 class Recipe(NamedTuple):
@@ -78,50 +84,56 @@ _RECIPES = (
 )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ResidualCandidate(Candidate):
-    recipe: Recipe
-    step: float
-    number: int
-    band: np.ndarray | float
-    tightness: float = 1.0
-
-
 class ResidualFamily(StateSpaceFamily):
     method = "residual"
     most_states = 32
-    most_members = 6
+    most_members = 10
 
     def __init__(self, problem: Problem, earlier: Sequence[Trial], alone: bool) -> None:
         super().__init__(problem, earlier, alone)
-        self._drawn = 0
+        self._drawn = self._variants = 0
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
-        seconds = min(24 + values / 600, 190)
+    def rounds(self, values: int) -> list[Round]:
+        # A plant of many states or channels needs as many iterations as a small one.
+        start = _ITERATIONS_A_START * self.seconds(self._start(0, 0), self.problem.least_samples)
+        first = min(max(1.5 + values / 20_000, 1.1 * start), 30)
+        seconds = min(max(24 + values / 600, 20 * start), 190)
         shares = [(0.25, 10), (0.2, 6), (0.25, 4), (0.3, 4)]
-        return [Round(1.5 + values / 20_000, 4), *(Round(s * seconds, keep) for s, keep in shares)]
+        return [Round(first, 4), *(Round(s * seconds, keep) for s, keep in shares)]
 
     def propose(self, number: int, seconds: float, leaders: Sequence[Candidate]) -> list[Candidate]:
         small = [each for each in leaders[:2] if sizes(each.network)[1] < _MOST_UNITS]
-        proposals = [self._grown(each) for each in small if number > 1]
-        proposals += map(_tightened, leaders[:2])
+        proposals = [self._grown(each, 0, 2) for each in small if number > 1]
+        if small and not self.problem.known.order and small[0].order + 2 <= self.most_states:
+            proposals.append(self._grown(small[0], 2, 1.5))
+        proposals += [*map(by_evidence, leaders[:3]), *map(tightened, leaders[:1])]
         # What the leaders cannot use goes to new starts.
         samples = len(self.problem.samples.y) if number > 1 else self.problem.least_samples
         needed = sum(self.seconds(each, samples) for each in (*leaders, *proposals))
         left = seconds / _ITERATIONS_A_START * (1 if number else 2) - needed * (number > 1)
         starts = list[Candidate]()
         while left > 0 and len(starts) < _MOST_STARTS and not (starts and self.problem.stop()):
-            starts.append(self._start(self._drawn))
+            starts.append(self._start(self._drawn, self._next_variant(leaders, len(starts))))
             self._drawn += 1
             # One that would take much of the round alone is passed over, and costs nothing.
             cost = self.seconds(starts[-1], samples)
             left -= cost * (cost < seconds / _ITERATIONS_A_START)
         costs = [self.seconds(start, samples) for start in starts]
         most = max(seconds / _ITERATIONS_A_START, min(costs, default=0))
+        # The very first start is the surest test for a nonlinearity, so it is never passed over.
+        costs[:1] = costs[:1] if number else [0]
         return proposals + [
             start for start, cost in zip(starts, costs, strict=True) if cost <= most
         ]
+
+    def _next_variant(self, leaders: Sequence[Candidate], place: int) -> int:
+        """Once each recipe has had both losses, every other start is a leader's, drawn anew."""
+        if leaders and place % 2 == 0 and self._variants >= 2 * len(_RECIPES):
+            leader = leaders[place // 2 % len(leaders)]
+            assert isinstance(leader, ResidualCandidate)
+            return leader.variant
+        self._variants += 1
+        return self._variants - 1
 
     def ancestor(self, candidate: Candidate) -> object:
         assert isinstance(candidate, ResidualCandidate)
@@ -131,10 +143,8 @@ class ResidualFamily(StateSpaceFamily):
         assert isinstance(candidate, ResidualCandidate)
         if not candidate.shifts:
             # Short runs first: their cost has fewer valleys.
-            short = shortened(
-                folds.windows,
-                np.clip(_SHORT_WINDOW / candidate.step, max(50, 10 * candidate.order), 500),
-            )
+            least = max(50, _SAMPLES_A_STATE * candidate.order)
+            short = shortened(folds.windows, np.clip(_SHORT_WINDOW / candidate.step, least, 500))
             seconds /= 2
             iterations = int(seconds / self.seconds(candidate, len(folds.blocks)))
             if candidate.is_fed:
@@ -167,7 +177,18 @@ class ResidualFamily(StateSpaceFamily):
         return max(changes, key=lambda change: np.sum(change**2))
 
     def finish(self, members: Sequence[Candidate]) -> Finished:
-        return super().finish(on_all_cores(aligned, members))
+        reaches = np.array(on_all_cores(self._reach, members))
+        bounded = [members[i] for i in np.flatnonzero(reaches <= _RUNAWAY * reaches.min())]
+        return super().finish(on_all_cores(aligned, bounded))
+
+    def _reach(self, candidate: Candidate) -> float:
+        """The size of its errors under inputs larger than those in training, of either sign.
+
+        Units may hold a slow state in check only until they saturate. It then runs far away.
+        """
+        samples = candidate.inputs.samples
+        runs = [self.errors(candidate, replace(samples, u=k * samples.u)) for k in _LARGER]
+        return float(np.sqrt(np.nanmean(np.square(runs))))
 
     def describe(self, members: Sequence[Candidate]) -> str:
         each = np.transpose([sizes(member.network) for member in members])
@@ -178,8 +199,9 @@ class ResidualFamily(StateSpaceFamily):
 
     @cached_property
     def _origins(self) -> dict[str, Candidate]:
-        best, *screened = self.earlier
-        usable = [t for t in screened if t.candidate.inputs.delays == best.candidate.inputs.delays]
+        best = self.earlier[0]
+        delays = best.candidate.inputs.delays
+        usable = [t for t in self.earlier if t.candidate.inputs.delays == delays]
         usable = [t for t in usable if t.candidate.order <= self.most_states] or [best]
         usable.sort(key=lambda trial: (trial.candidate.order, np.log(trial.fitted).mean()))
         losses = np.array([np.log(trial.fitted).mean() for trial in usable])
@@ -190,6 +212,15 @@ class ResidualFamily(StateSpaceFamily):
         return {name: trial.candidate for name, trial in origins.items()}
 
     @cached_property
+    def _radius(self) -> float:
+        """A bound on the poles of A, which alone brings the state back once the units saturate.
+
+        Within their range the units can still make the plant slower.
+        """
+        slowest = spectral_radius(self._origins["least"].network.weights["A"])
+        return max(slowest ** (1 / _SLOWER), _LEAST_RADIUS)
+
+    @cached_property
     def _changes(self) -> list[float]:
         """The spread of the linear model's output, and of its first and second differences."""
         best = self.earlier[0].candidate
@@ -197,18 +228,15 @@ class ResidualFamily(StateSpaceFamily):
         y_hat = best.states(rows) @ best.network.weights["C"].T
         return [max(float(np.diff(y_hat, k, axis=0).std(axis=0).mean()), 1e-6) for k in range(3)]
 
-    def _start(self, number: int) -> Candidate:
+    def _start(self, number: int, variant: int) -> Candidate:
         """Each cycle through the recipes pairs them with other losses, poles and priors."""
         problem, best = self.problem, self.earlier[0].candidate
         rng = np.random.default_rng([problem.seed, number])
-        cycle, place = divmod(number, len(_RECIPES))
+        cycle, place = divmod(variant, len(_RECIPES))
         recipe, kind = _RECIPES[place], best.kind
         origin = best if isinstance(recipe.origin, int) else self._origins[recipe.origin]
-        # A nonlinearity can make an integrator look like a slow pole.
-        slowest = spectral_radius(origin.network.weights["A"])
-        may_integrate = slowest > 1 - 1 / max(problem.samples.longest / 10, 500)
-        if kind == "stable" and may_integrate and problem.known.stable is None:
-            kind = "stable" if (cycle // 2 + place) % 2 else "integrating"
+        if kind == "stable" and (cycle // 2 + place) % 2 == 0 and self._may_integrate(origin):
+            kind = "integrating"
         # About how far the state moves in a sample, as a share of its range.
         position, speed = self._changes[1:] if kind == "integrating" else self._changes[:2]
         step = float(np.clip(2 * speed / position, 0.01, 1))
@@ -219,29 +247,36 @@ class ResidualFamily(StateSpaceFamily):
         if (cycle + place) % 3 == 2 and len(inputs.ignored):
             inputs = replace(inputs, ignored=inputs.ignored[:0])
 
-        band: np.ndarray | float = 1.0
         if isinstance(recipe.origin, int):
             order = min(problem.samples.y.shape[1] + recipe.origin, self.most_states)
             network = self._plain(problem.known.order or order, step, kind)
             windows, x0 = best.windows[:0], best.x0[:0]
         else:
             windows, (network, x0) = origin.windows, _whitened(origin, kind)
-            band = modal.band(network.weights["A"]) if _stays_modal(origin, kind) else band
-            network.weights["A"] *= band
+        order = sizes(network)[0]
+        doubled = problem.samples.y.shape[1] > 2 and order <= _MOST_DENSE
+        network = resized(network, order, recipe.units * (1 + doubled))
         network.weights["K"] *= loss == "prediction error"
+        spreads = self._prior(network, recipe, step, kind)
+        if not isinstance(recipe.origin, int) and _stays_modal(origin, kind):
+            spreads["A"] *= modal.band(network.weights["A"])
         start: Start = "zero" if problem.horizon else "rest" if problem.known.at_rest else "free"
         bare = ResidualCandidate(
-            network, {}, network.weights, inputs, loss, kind, start, windows=windows, x0=x0,
-            recipe=recipe, step=step, number=number, band=band,
+            network, spreads, {name: network.weights[name] for name in "ABCDbdK"}, inputs, loss,
+            kind, start, self._radius, windows=windows, x0=x0, sharpness=recipe.sharpness,
+            step=step, number=number, variant=variant,
         )  # fmt: skip
-        doubled = problem.samples.y.shape[1] > 2 and bare.order <= _MOST_DENSE
-        candidate = self._with_units(bare, recipe.units * (1 + doubled), rng)
-        if cycle // 2 % 2:
-            candidate = _tightened(candidate)
+        candidate = with_drawn_units(tightened(bare) if cycle // 2 % 2 else bare, rng)
         if isinstance(recipe.origin, int):
             drive = {"B": 0.3 * step, "V_x": 0.3 * step / np.sqrt(recipe.units), "G": 0.3}
-            return _drawn(candidate, drive | {"V_y": 0.3 * (recipe.wiring == "output")}, rng)
+            return drawn(candidate, drive | {"V_y": 0.3 * (recipe.wiring == "output")}, rng)
         return candidate
+
+    def _may_integrate(self, linear: Candidate) -> bool:
+        """A nonlinearity can make an integrator look like a slow pole."""
+        slow, w = 1 - 1 / max(self.problem.samples.longest / 10, 500), linear.network.weights
+        carried = variance_beyond(slow, w["A"], w["C"], linear.typical_states())
+        return carried > STRAY and self.problem.known.stable is None
 
     def _plain(self, order: int, step: float, kind: Kind) -> Network:
         """A start that knows nothing: slow leaky states, of which the first are the outputs."""
@@ -252,60 +287,34 @@ class ResidualFamily(StateSpaceFamily):
         network.weights.update(A=A, C=C, K=0.5 * C.T)
         return network
 
-    def _grown(self, leader: Candidate) -> Candidate:
-        assert isinstance(leader, ResidualCandidate)
+    def _grown(self, leader: Candidate, states: int, units: float) -> Candidate:
+        """With so many more states, and so many times the units."""
         self._drawn += 1
         rng = np.random.default_rng([self.problem.seed, self._drawn])
-        return self._with_units(leader, min(2 * sizes(leader.network)[1], _MOST_UNITS), rng)
+        return grown(leader, states, min(int(units * sizes(leader.network)[1]), _MOST_UNITS), rng)
 
-    def _with_units(
-        self, candidate: ResidualCandidate, units: int, rng: np.random.Generator
-    ) -> Candidate:
-        """With more units, which feed nothing yet, and the prior for all weights."""
-        recipe, order, known = candidate.recipe, candidate.order, self.problem.known
-        network = resized(candidate.network, order, units)
+    def _prior(self, network: Network, recipe: Recipe, step: float, kind: Kind) -> Weights:
+        """The spread of each weight."""
+        problem, gates = self.problem, 1.0 * recipe.gated
         sd = dict.fromkeys(["A", "B", "b", "C", "D", "d", "c"], 3.0)
-        sd |= {
-            "V_x": 1.0,
-            "V_y": 1.0,
-            "W_u": 1.0,
-            "W_x": recipe.sharpness,
-            "G": 1.0 * recipe.gated,
-        }
-        sd |= {name: sd[name] * candidate.step for name in _STATE_EQUATION}
-        sd |= {name: sd[name] / candidate.tightness * min(1, 4 / order) for name in _UNITS}
-        if candidate.is_fed:
-            sd |= {"K": 1.0, "K_h": 1.0 * recipe.gated, "W_e": 1.0 * recipe.gated}
+        sd |= {"V_x": 1.0, "V_y": 1.0, "W_u": 1.0, "W_x": recipe.sharpness, "G": gates}
+        sd |= {name: sd[name] * step for name in _STATE_EQUATION}
+        sd |= {name: sd[name] * min(1, _FEW_STATES / sizes(network)[0]) for name in UNITS}
+        if problem.horizon:
+            sd |= {"K": 1.0, "K_h": gates, "W_e": gates}
         sd |= dict.fromkeys(_UNWIRED[recipe.wiring], 0.0)
         spreads = {name: np.full(network.weights[name].shape, s) for name, s in sd.items()}
-        spreads["A"] *= candidate.band
-        if known.feedthrough is False or (known.feedthrough is None and self.problem.feedback):
+        direct = problem.known.feedthrough
+        if direct is False or (direct is None and problem.feedback):
             spreads["D"] *= 0
             # Units that read the input must not reach the output in the same sample.
             for name in ("V_y", "G") if spreads["W_u"].any() else ():
                 spreads[name] *= 0
-        if candidate.kind == "integrating":
+        if kind == "integrating":
             spreads["A"][:, 0] = spreads["W_x"][:, 0] = spreads["G"][:, 0] = 0
             # Friction acts on a speed. Units that moved the position too would learn to hide drift.
             spreads["V_x"][0] *= recipe.wiring != "state"
-        centre = resized(
-            Network(
-                candidate.network.architecture, {**candidate.network.weights, **candidate.centre}
-            ),
-            order,
-            units,
-        ).weights
-        larger = replace(
-            candidate,
-            network=network,
-            spreads=spreads,
-            centre={name: centre[name] for name in "ABCDbdK"},
-            damping=FRESH_DAMPING,
-        )
-        steep = recipe.sharpness / np.sqrt(
-            order * spreads["W_x"].any() + network.architecture.inputs * spreads["W_u"].any() + 1e-9
-        )
-        return _drawn(larger, {"W_x": steep, "W_u": steep, "c": 0.5, "W_e": 1.0}, rng)
+        return spreads
 
 
 def _stays_modal(linear: Candidate, kind: Kind) -> bool:
@@ -332,19 +341,3 @@ def _whitened(linear: Candidate, kind: Kind) -> tuple[Network, np.ndarray]:
         network.weights["A"][:, 0] = np.eye(linear.order)[0]
     x0 = np.linalg.solve(basis, (linear.x0 - mean).T).T
     return network, x0
-
-
-def _tightened(candidate: Candidate) -> Candidate:
-    """With a narrower prior on the units. The linear part's is centred on a fit, and stays."""
-    assert isinstance(candidate, ResidualCandidate)
-    spreads = {name: s / _TIGHTER ** (name in _UNITS) for name, s in candidate.spreads.items()}
-    return replace(candidate, spreads=spreads, tightness=candidate.tightness * _TIGHTER)
-
-
-def _drawn(candidate: Candidate, spreads: dict[str, float], rng: np.random.Generator) -> Candidate:
-    """Draw those of the named weights that are free but still zero."""
-    weights = dict(candidate.network.weights)
-    for name, spread in spreads.items():
-        idle = (np.asarray(candidate.spreads.get(name, 0)) > 0) & (weights[name] == 0)
-        weights[name] = weights[name] + idle * rng.normal(0, spread, idle.shape)
-    return replace(candidate, network=Network(candidate.network.architecture, weights))

@@ -15,7 +15,7 @@ from ..graphs.losses import prediction_loop
 from ..linear.poles import Kind, slowest_radius, spectral_radius
 from ..optimise.jackknife import jackknife, response
 from ..optimise.marquardt import FRESH_DAMPING, minimise
-from ..optimise.networks import averaged, is_linear, padded, resized, sizes
+from ..optimise.networks import averaged, is_linear, padded, resized, sizes, towards_each_member
 from ..optimise.noise import MOST_LAGS, correlation_length, fit_noise
 from ..optimise.objective import Objective, spacing
 from ..optimise.observer import with_disturbance, with_observer
@@ -47,10 +47,14 @@ class Candidate:
         The Gaussian prior of each weight. One whose spread is zero, or not given, is fixed.
     kind
         An integrator is the first state, and feeds no other.
+    radius
+        The most that the modulus of a stable pole of A may be.
     windows, x0
         Where it was last trained, and the first state of each window.
     shifts, x0_shifts
         How the flat weights, and `x0`, move when each fold is left out.
+    determined
+        For each weight, how far the data and not the prior determine it: 0 to 1.
     """
 
     network: Network
@@ -60,11 +64,13 @@ class Candidate:
     loss: Loss
     kind: Kind
     start: Start = "free"
+    radius: float = 1.0
     damping: float = FRESH_DAMPING
     windows: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     x0: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     shifts: Sequence[np.ndarray] = ()
     x0_shifts: Sequence[np.ndarray] = ()
+    determined: Weights = field(default_factory=dict)
 
     @property
     def order(self) -> int:
@@ -103,7 +109,7 @@ class Candidate:
         return Parameters(
             architecture, self.order, free, self.pack(self.centre)[free],
             spreads[free] ** -2.0, self.start, bounded,
-            slowest_radius(self.inputs.raw.longest),
+            min(self.radius, slowest_radius(self.inputs.raw.longest)),
         )  # fmt: skip
 
     @property
@@ -206,10 +212,12 @@ class StateSpaceFamily(Family[Candidate]):
             independent = (np.isfinite(errors).sum(axis=0) / correlation_length(errors)).sum()
             errors *= np.exp(parameters / independent)
         else:
-            shifts, parameters = jackknife(posterior, point, FOLDS, self.left_out)
+            shifts, determined = jackknife(posterior, point, FOLDS, self.left_out)
+            parameters = determined.sum()
             candidate = replace(
-                candidate, shifts=[s.w for s in shifts], x0_shifts=[s.x0 for s in shifts]
-            )
+                candidate, shifts=[s.w for s in shifts], x0_shifts=[s.x0 for s in shifts],
+                determined=candidate.at(determined).weights,
+            )  # fmt: skip
             fold = (folds.blocks // BLOCKS_A_FOLD)[objective.origins]
             change = np.zeros(y_hat.shape)
             for k, shift in enumerate(shifts * (problem.validation is None)):
@@ -262,10 +270,10 @@ class StateSpaceFamily(Family[Candidate]):
                 parts.append(Network(observer.architecture, weights))
             return averaged(parts)
 
-        best = members[0]
-        replicates = zip(*(member.shifts for member in members), strict=False)
+        best, network = members[0], assembled([0 * member.w for member in members])
+        shifts = zip(*(member.shifts for member in members), strict=False)
         return Finished(
-            assembled([0 * member.w for member in members]), list(map(assembled, replicates)),
+            network, [*map(assembled, shifts), *towards_each_member(network)],
             best.inputs.delays, best.inputs.ignored, self.describe(members), best.order,
             self.kind_of(best), self._notes(best), losses[kept].mean(),
         )  # fmt: skip

@@ -6,12 +6,23 @@ import numpy as np
 
 from .statespace import StateSpace
 
+# Fits find stray slow or unstable poles, whose modes carry less than this share of the output.
+STRAY = 0.1
+
 Kind = Literal["stable", "integrating", "unstable"]
 
 
 def spectral_radius(A: np.ndarray) -> float:
     """Return the largest modulus of an eigenvalue."""
     return float(np.abs(np.linalg.eigvals(A)).max())
+
+
+def variance_beyond(radius: float, A: np.ndarray, C: np.ndarray, x: np.ndarray) -> float:
+    """The most that the modes with poles outside `radius` add to an output, along states `x`."""
+    poles, vectors = np.linalg.eig(A)
+    beyond = np.abs(poles) > radius
+    projection = (vectors[:, beyond] @ np.linalg.pinv(vectors)[beyond]).real
+    return float((x @ (C @ projection).T).var(axis=0).max())
 
 
 def slowest_radius(samples: int) -> float:

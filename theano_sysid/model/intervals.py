@@ -181,7 +181,7 @@ def _quantiles(errors: np.ndarray, independent: float) -> np.ndarray:
 class Replicates(NamedTuple):
     """For the weights that were fitted, how they move when each fold is left out (the jackknife).
 
-    Each array has a row for each fold.
+    Each array has a row for each fold, and in a mean of models one for each member too.
     """
 
     shifts: Weights

@@ -248,9 +248,13 @@ class Model:
         squares = self.errors.half_widths(y_hat, ages(y, horizon), level, growth) ** 2
         u, y = self.whitening.inputs(u), self.whitening.outputs(y)
         if self.replicates:
-            squares += self.replicates.student(level) ** 2 * self.replicates.variances(
+            variances = self.replicates.variances(
                 self.network, lambda runner: predict_ahead(runner, u, y, horizon, state)
             )
+            if self.method == "residual" and not growth:
+                # Slopes overstate what bounded units can do. At worst, the output is unrelated.
+                variances = np.fmin(variances, 1 + y_hat**2)
+            squares += self.replicates.student(level) ** 2 * variances
         if self.coverage:
             squares += ndtri((1 + level) / 2) ** 2 * self.coverage.variances(u)
         width = np.sqrt(squares) * scale

@@ -30,10 +30,12 @@ _THINNED = _SETTLING | (_STEPS % np.c_[np.unique(np.geomspace(2, 200, 70, dtype=
 _NUDGE = 1e-8
 
 
-def with_best_skip(network: Network, u: np.ndarray, y: np.ndarray) -> tuple[Network, bool]:
+def with_best_skip(
+    network: Network, u: np.ndarray, y: np.ndarray, scales: tuple[float, ...]
+) -> tuple[Network, bool]:
     """The network with the best `skip` for many patterns of gaps, and whether it is safe.
 
-    A safe one goes before any that is not.
+    A safe one goes before any that is not. It is safe on the signals times each of `scales`.
     """
     options = [
         Network(network.architecture, network.weights | {"skip": np.full(y.shape[1], float(s))})
@@ -47,7 +49,7 @@ def with_best_skip(network: Network, u: np.ndarray, y: np.ndarray) -> tuple[Netw
     harmless = scattered.max(axis=1) < _MOST_HARM * blind + 0.05
     ranking = regrets.argsort(kind="stable")
     for i in ranking:
-        if harmless[i] and _forgets(options[i], u, y):
+        if harmless[i] and all(_forgets(options[i], k * u, k * y) for k in scales):
             return options[i], True
     return options[ranking[0]], False
 

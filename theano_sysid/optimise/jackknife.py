@@ -16,11 +16,11 @@ _NUDGE = 1e-9
 class Jackknife(NamedTuple):
     """How the weights and first states move when each fold is left out.
 
-    `parameters` counts the weights that the data, and not the prior, determine.
+    `determined` is, for each flat weight, how far the data and not the prior determine it: 0 to 1.
     """
 
     shifts: list[Point]
-    parameters: float
+    determined: np.ndarray
 
 
 def jackknife(posterior: Posterior, point: Point, folds: int, share: float = 1.0) -> Jackknife:
@@ -45,7 +45,9 @@ def jackknife(posterior: Posterior, point: Point, folds: int, share: float = 1.0
         w[p.free] = change
         shifts.append(Point(w, model.follow @ change + model.drift))
     hessian = posterior.quadratic(point, sums._replace(weights=total)).hessian
-    return Jackknife(shifts, len(p.free) - _solve(hessian, np.diag(p.precision)).trace())
+    determined = np.zeros(len(point.w))
+    determined[p.free] = 1 - _solve(hessian, np.diag(p.precision)).diagonal()
+    return Jackknife(shifts, determined)
 
 
 def response(

@@ -123,3 +123,13 @@ def averaged(members: Sequence[Network]) -> Network:
     weights["average"] = weights["copies"].T / len(members)
     stack = Residual(inputs, *(len(weights[name]) for name in ("d", "b", "c", "fade")))
     return Network(Ensemble(inputs, outputs, stack), weights)
+
+
+def towards_each_member(network: Network) -> list[Network]:
+    """Variations of a mean of models, whose squared changes add up to the members' variance."""
+    if not isinstance(network.architecture, Ensemble):
+        return []
+    w = network.weights
+    picks = np.split(np.eye(len(w["copies"])), len(w["copies"]) // len(w["average"]))
+    moved = (w["average"] + (pick - w["average"]) / np.sqrt(len(picks)) for pick in picks)
+    return [Network(network.architecture, w | {"average": each}) for each in moved]

@@ -37,8 +37,11 @@ _MEMORIES = 5
 _FIRST_VARIANCE = 2.0
 # The factor on the signals that a filter must bear, and the loss of one that does not.
 _STRESS, _UNSOUND = 3.0, 1e4
+# A model that strays far on such signals by itself counts as having twice its error.
+_STRAYS = np.log(4)
 # Training the gains takes at most so many steps, and so many multiply-adds.
-_TUNING_STEPS, _TUNING_WORK = 20, 2e11
+_TUNING_STEPS, _TUNING_WORK = 20, 4e10
+_STARTING_SHARES = 0.0, 0.3
 _STEADY_SHARES = 1.0, 0.5, 0.2, 0.07, 0.0
 
 
@@ -88,11 +91,17 @@ def with_observer(
         return padded(_with_gains(network, basis @ gains, basis @ steady, knots))
 
     Qs = np.multiply.outer(_PROCESS_NOISES, R.diagonal().mean() * np.eye(order))
-    options = list(map(kalman, Qs, _starting_gains(F, H, Qs, R, steps)))
+    starting = _starting_gains(F, H, Qs, R, steps)
+    # A large network may not bear even the least of Kalman's first gains.
+    options = [kalman(Qs[0], share * starting[0]) for share in _STARTING_SHARES if is_bounded]
+    options += map(kalman, Qs, starting)
+
+    # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
+    is_stressed = is_bounded and not horizon
+    own_peak = _peak(padded(network), short) if is_stressed else 0.0
 
     def loss(option: Network) -> float:
-        # A plant that is judged by forecasts may be unstable, and then needs all of its gain.
-        is_sound = not is_bounded or horizon or _stays_bounded(option, short)
+        is_sound = not is_stressed or _peak(option, short) < max(_STRESS**3, _STRESS * own_peak)
         return _losses(option, long).mean() + (0 if is_sound else _UNSOUND)
 
     losses = np.array(list(map(loss, options)))
@@ -103,17 +112,18 @@ def with_observer(
         gains = ("K_start",) if horizon else _GAINS
         best = min(best, _tuned(best, gains, order, hidden, short, stop), key=loss)
     rows = slice(*windows[lengths_of(windows).argmax()])
+    scales = (1.0, _STRESS) if is_stressed else (1.0,)
     lowered = _lowered(best) if nonlinear and not horizon else [best]
     for option in [each for each in lowered if loss(each) < _UNSOUND / 2] or [best]:
-        best, bears_gaps = with_best_skip(option, samples.u[rows], samples.y[rows])
+        best, bears_gaps = with_best_skip(option, samples.u[rows], samples.y[rows], scales)
         if bears_gaps:
             break
     cold_loss = _losses(best, long)[1:][-3:].mean() if loss(best) < _UNSOUND / 2 else np.inf
-    return resized(best, order, hidden), cold_loss
+    return resized(best, order, hidden), cold_loss + _STRAYS * (own_peak > _STRESS**3)
 
 
-def _stays_bounded(network: Network, objective: Objective) -> bool:
-    """Whether the filter bears signals far larger than any in training.
+def _peak(network: Network, objective: Objective) -> float:
+    """The filter's largest output, over the plant's, on signals far larger than any in training.
 
     They saturate the units, and a gain that suits the units' slopes may not suit what is left.
     """
@@ -123,7 +133,7 @@ def _stays_bounded(network: Network, objective: Objective) -> bool:
     y_hat = stressed.outputs_from_zero(network)[fed]
     A, C, K = (network.weights[name] for name in "ACK")
     is_stable = np.isfinite(K).all() and spectral_radius(A - K @ C) <= 1
-    return bool(is_stable and np.abs(y_hat).max() < _STRESS**3 * np.abs(y[np.isfinite(y)]).max())
+    return np.abs(y_hat).max() / np.abs(y[np.isfinite(y)]).max() if is_stable else np.inf
 
 
 def _linearised(

@@ -23,6 +23,8 @@ _TRIED = 200
 _DECISIVE = 100.0
 # A model that fails in one block alone has a large standard error, which is no excuse.
 _MOST_DOUBT = 0.2
+# So many standard errors keep a model out of a mean.
+_CLEARLY = 4.0
 # Under feedback the input gives the disturbance away, so a wrong model has the better free run.
 # Only a gain past this factor in the squared error then counts.
 _FEEDBACK_GAIN = 4.0
@@ -144,15 +146,13 @@ class Comparison(NamedTuple):
         return self.score(trials[0]._replace(held_out=errors))
 
     def team(self, ranking: Sequence[Scored], most: int) -> list[Scored]:
-        """The first, and those that are tied with it or improve the mean."""
-        members = [ranking[0]]
-        for other in ranking[1:]:
-            if len(members) == most:
-                break
-            improves = self.averaged([*members, other]).loss < self.averaged(members).loss
-            if improves or self.is_tied(other, ranking[0]):
-                members.append(other)
-        return members
+        """The first, and the next that are not clearly worse.
+
+        The first owes some of its lead to luck, and models that err apart make a better mean.
+        """
+        luck = self.least_gain(ranking[0])
+        gaps = ((each, *each.behind(ranking[0])) for each in ranking)
+        return [each for each, gap, error in gaps if gap <= luck + _CLEARLY * error][:most]
 
 
 def estimate(winner: Scored, rivals: Sequence[Scored]) -> Estimate:

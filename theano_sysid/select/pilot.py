@@ -8,6 +8,7 @@ from scipy.special import chdtri
 from ..families.linear_starts import arx_predictor, filtered_states
 from ..linear.arx import RIDGE, affordable_lags, bridged, fit_arx, past
 from ..linear.limits import MAX_ORDER
+from ..linear.poles import STRAY, variance_beyond
 from ..linear.statespace import Records, with_ones
 from ..optimise.samples import Samples, warm_up
 
@@ -19,8 +20,6 @@ _EXACT = 1e-3
 # A free-run fit is biased by about the share of the input that feedback causes. A smaller share
 # also comes from signals that were not sampled at the same instant.
 _FED_BACK = 0.15
-# Regressions find stray unstable poles, whose modes carry less than this share of the output.
-_STRAY = 0.1
 # Shares of a signal's largest move. A smooth signal goes half as far in half the time.
 _MOVED, _QUIET = 0.2, 0.04
 _LEAST_QUIET = 4
@@ -131,13 +130,12 @@ def is_unstable(u: Records, y: Records) -> bool:
     whole, *halves = (
         _growing_share(part[: len(u)], part[len(u) :], growth) for part in ([*u, *y], first, second)
     )
-    return min(whole, max(halves)) > _STRAY
+    return min(whole, max(halves)) > STRAY
 
 
 def _growing_share(u: Records, y: Records, growth: float) -> float:
     """The variance of an output that is due to the modes of ARX that grow faster than this."""
     network = arx_predictor(u, y, feedthrough=False, most_states=MAX_ORDER)
-    poles, vectors = np.linalg.eig(network.weights["A"])
     x = np.vstack(
         [
             filtered_states(network, *record)[len(record[0]) // 10 :]
@@ -145,11 +143,7 @@ def _growing_share(u: Records, y: Records, growth: float) -> float:
             if len(record[0])
         ]
     )
-    growing = np.abs(poles) > growth
-    part = (
-        x @ (network.weights["C"] @ vectors[:, growing] @ np.linalg.pinv(vectors)[growing]).real.T
-    )
-    return float(part.var(axis=0).max())
+    return variance_beyond(growth, network.weights["A"], network.weights["C"], x)
 
 
 def begins_at_rest(samples: Samples) -> bool:

@@ -1,16 +1,16 @@
 """The search: successive halving over each family's candidates, on ever more samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 
-from ..families.family import Family, Finished, Folds, Problem, Round, Trial
+from ..families.family import Family, Folds, Problem, Round, Trial
 from ..optimise.threads import on_all_cores
 from .comparison import Comparison, Scored
 from .folds import Information
+from .outcome import Outcome, Result
 from .watch import Watch
 
 # Counting back from the last round, each may read so many times fewer samples.
@@ -19,6 +19,8 @@ _GROWTH = 2.5
 _FOR_STARTS = 0.3
 # A smaller gain in the log squared error is not worth a longer search and a larger model.
 _WORTHWHILE = 0.03
+# Fitted to noise alone, the best of a round's starts explains fewer independent errors than these.
+_LUCK_A_PARAMETER, _LUCK_OF_STARTS = 2.5, 25.0
 
 
 @dataclass(frozen=True)
@@ -43,25 +45,6 @@ class Effort:
 EFFORT = Effort()
 
 
-class Result(NamedTuple):
-    """A family's best model: its members, their mean, and the trials of two rounds."""
-
-    family: Family
-    members: list[Scored]
-    mean: Scored
-    first: list[Scored]
-    last: list[Scored]
-
-
-class Outcome(NamedTuple):
-    """`losses` holds the held-out loss of each family that was tried, less the winner's."""
-
-    winner: Result
-    results: list[Result]
-    losses: dict[str, float]
-    hurried: bool
-
-
 class Search:
     def __init__(self, problem: Problem, information: Information, watch: Watch) -> None:
         self._problem, self._information = problem, information
@@ -84,12 +67,12 @@ class Search:
             alone = kind.method == wanted
             if results and not alone and self._watch.stop():
                 break
-            earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
+            earlier = [s.trial for r in results[:1] for s in (r.mean, *r.last, *r.first)]
             family = kind(self._problem, earlier, alone)
             if not alone and not family.is_worth_trying():
                 continue
             share = 1 if wanted in (None, kind.method) else _FOR_STARTS
-            rounds, is_whole = self._budgeted(kind.rounds(self._values, alone), share)
+            rounds, is_whole = self._budgeted(family.rounds(self._values), share)
             span = np.array([number, number + 1]) / len(families)
             holder = results[0] if results and not alone and kind.is_nonlinear else None
             result = self._halve(family, rounds, span, holder)
@@ -114,7 +97,7 @@ class Search:
         losses |= {
             name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
         }
-        return Outcome(winner, results, losses, hurried)
+        return Outcome(winner, results, losses, comparison, hurried)
 
     def _budgeted(self, rounds: list[Round], share: float) -> tuple[list[Round], bool]:
         """The rounds within what is left of the time limit, and whether nothing was cut."""
@@ -130,6 +113,7 @@ class Search:
     ) -> Result | float:
         """A family's best model; or, if its first round shows no promise, how far it is behind."""
         leaders, first = list[Scored](), list[Scored]()
+        on_all = list[Scored]()
         least: float = self._problem.least_samples
         for number, (seconds, survivors) in enumerate(rounds):
             is_last = number == len(rounds) - 1
@@ -154,6 +138,7 @@ class Search:
             if not scored:
                 return np.inf
             leaders, first = _survivors(family, comparison.rank(scored), survivors), first or scored
+            on_all += scored * (folds is self._all)
             if holder and not number and not is_last:
                 (held,) = self._round(
                     holder.family, [holder.mean.trial.candidate], folds, seconds / 8, comparison, []
@@ -161,10 +146,9 @@ class Search:
                 if not any(_shows_promise(comparison, each, held) for each in scored):
                     return min(each.behind(held)[0] for each in scored)
         # A mean gains from models that predict well, even where they are not the most probable.
-        by_error = sorted(scored, key=lambda each: each.loss)
-        others = _survivors(family, iter(by_error), 2 * family.most_members)
-        members = comparison.team(list(dict.fromkeys([*leaders, *others])), family.most_members)
-        return Result(family, members, comparison.averaged(members), first, scored)
+        ranking = [leaders[0], *sorted(on_all or scored, key=lambda each: each.loss)]
+        ranking = _survivors(family, ranking, len(ranking), kin=1)
+        return Result.of(family, comparison, ranking, first, scored)
 
     def _folds(
         self, family: Family, field: Sequence[object], seconds: float, least: float
@@ -212,35 +196,13 @@ class Search:
         return [scored for scored in trials if scored]
 
 
-def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
-    """The winner, ready for use; or the simplest family's model, if that starts up better.
-
-    The comparison knew each model's state. In use, an observer has to find it.
-    """
-    winner, simplest = outcome.winner, outcome.results[0]
-    finished = _finished(winner)
-    is_richer = winner.family.is_nonlinear and winner is not simplest
-    if not is_richer or simplest.family.method not in outcome.losses:
-        return outcome, finished
-    fallback = _finished(simplest)
-    if fallback.cold_loss >= finished.cold_loss:
-        return outcome, finished
-    shift = outcome.losses[simplest.family.method]
-    losses = {name: gap - shift for name, gap in outcome.losses.items()}
-    return outcome._replace(winner=simplest, losses=losses), fallback
-
-
-def _finished(result: Result) -> Finished:
-    return result.family.finish([member.trial.candidate for member in result.members])
-
-
-def _survivors(family: Family, ranking: Iterator[Scored], count: int) -> list[Scored]:
-    """The first few, with no more than two that descend from one start."""
+def _survivors(family: Family, ranking: Iterable[Scored], count: int, kin: int = 2) -> list[Scored]:
+    """The first few, with no more than `kin` that descend from one start."""
     ancestors: list[object] = []
     kept: list[Scored] = []
     for scored in ranking:
         ancestors.append(family.ancestor(scored.trial.candidate))
-        kept += [scored] * (ancestors.count(ancestors[-1]) <= 2)
+        kept += [scored] * (ancestors.count(ancestors[-1]) <= kin)
         if len(kept) == count:
             break
     return kept
@@ -253,9 +215,11 @@ def _affordable(family: Family, field: list, folds: Folds, seconds: float) -> li
 
 
 def _shows_promise(comparison: Comparison, newcomer: Scored, holder: Scored) -> bool:
-    """Whether a briefly trained model wins already, or is more probable and fits closer."""
+    """Whether a briefly trained model wins already, or fits closer than luck explains."""
     if comparison.beats(newcomer, holder):
         return holder.behind(newcomer)[0] > _WORTHWHILE
     closer = np.nanmean(np.log(holder.trial.fitted / newcomer.trial.fitted))
-    more_probable = newcomer.trial.deviance < holder.trial.deviance
-    return more_probable and closer > comparison.least_gain(holder) / 2 + _WORTHWHILE
+    added = max(newcomer.trial.parameters - holder.trial.parameters, 0)
+    is_real = closer * holder.independent > _LUCK_A_PARAMETER * added + _LUCK_OF_STARTS
+    is_real |= newcomer.trial.deviance < holder.trial.deviance
+    return is_real and closer > comparison.least_gain(holder) / 2 + _WORTHWHILE

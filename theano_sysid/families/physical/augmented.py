@@ -26,8 +26,7 @@ class AugmentedFamily(PhysicalFamily):
     iterations = 40
     left_out = 1.0
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
+    def rounds(self, values: int) -> list[Round]:
         seconds = min(12 + values / 1000, 90)
         return [Round(seconds / 2, 2), Round(seconds / 2, 1)]
 

@@ -39,8 +39,7 @@ class PhysicalFamily(StateSpaceFamily):
         super().__init__(problem, earlier, alone)
         self._halving, self._by_free_runs = 0.0, False
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
+    def rounds(self, values: int) -> list[Round]:
         # No time for the first, so that it reads the fewest samples; `train` ignores the budget.
         return [Round(1e-9, 2), Round(60 + values / 1000, 1)]
 

@@ -62,8 +62,7 @@ class ProcessFamily(StateSpaceFamily):
         variances = np.min([[start.variance for start in each] for each in self._starts], axis=0)
         return bool(np.all(variances < np.fmax(_NEAR_LINEAR * self.earlier[0].fitted, _CLOSE)))
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
+    def rounds(self, values: int) -> list[Round]:
         return [Round(min(2 + values / 4000, 12), survivors) for survivors in (2, 1, 1, 1, 1)]
 
     def seconds(self, candidate: Candidate, samples: int) -> float:

@@ -53,9 +53,8 @@ class RnnFamily(Family[RnnCandidate]):
             return f"{cls.name} has no dead time, feedthrough or unstable pole; use another method"
         return None
 
-    @classmethod
-    def rounds(cls, values: int, alone: bool) -> list[Round]:
-        if not alone:
+    def rounds(self, values: int) -> list[Round]:
+        if not self.alone:
             return [Round(min(1 + values / 5000, 10), 1)]
         return [Round(min(3 + values / 500, 40), 2), Round(min(3 + values / 500, 120), 1)]
 

@@ -1,0 +1,73 @@
+"""Which of the trained models reach the user, and what their mean knows of its members."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from theano_sysid.families.family import Finished, Trial
+from theano_sysid.graphs.architecture import Network
+from theano_sysid.model.forecast import predict_ahead
+from theano_sysid.model.intervals import Replicates, runs_from_zero
+from theano_sysid.optimise.networks import averaged, blank, towards_each_member
+from theano_sysid.select import evidence
+from theano_sysid.select.comparison import Comparison
+from theano_sysid.select.outcome import Outcome, Result, finish
+
+COMPARISON = Comparison(np.arange(1600) // 100, feedback=False)
+
+
+def result(method, errors, most_members=1):
+    """Of models with these pairs of errors: held out, and once an observer finds the state."""
+
+    def finished(members):
+        cold = min(cold for _, cold in members)
+        return Finished(None, [], (), None, str(members), 1, "stable", (), 2 * np.log(cold))
+
+    family = SimpleNamespace(
+        method=method, is_nonlinear=method == "residual", most_members=most_members,
+        finish=finished, problem=SimpleNamespace(stop=lambda: False),
+    )  # fmt: skip
+    noises = np.random.default_rng(len(errors)).normal(size=(len(errors), 1600, 1))
+    trials = (Trial(e, e[0] * noise, None, 0, 1) for e, noise in zip(errors, noises, strict=True))
+    return Result.of(family, COMPARISON, list(map(COMPARISON.score, trials)), [], [])
+
+
+def chosen(networks):
+    linear, residual = result("n4sid-em", [(1.0, 1.0)]), result("residual", networks)
+    losses = {"n4sid-em": linear.mean.behind(residual.mean)[0], "residual": 0.0}
+    return finish(Outcome(residual, [linear, residual], losses, COMPARISON, False))
+
+
+def test_a_network_with_no_observer_gives_way_to_the_next_and_not_to_the_linear_model():
+    outcome, finished = chosen([(0.1, np.inf), (0.2, 0.2), (0.3, 0.3)])
+    assert finished.description == "[(0.2, 0.2)]"
+    assert np.exp(outcome.losses["n4sid-em"] / 2) == pytest.approx(5, rel=0.1)
+
+
+def test_the_summary_says_when_every_better_network_lacked_an_observer():
+    outcome, _ = chosen([(0.1, np.inf), (0.2, 3.0), (1.1, 0.5)])
+    assert outcome.winner.family.method == "n4sid-em"
+    assert "observer" in evidence.reason(outcome, "auto")
+
+
+def test_a_mean_takes_all_but_the_clearly_worse():
+    team = result("residual", [(size, 1) for size in (1.0, 1.02, 1.04, 2.0)], 10)
+    assert [each.trial.candidate[0] for each in team.members] == [1.0, 1.02, 1.04]
+
+
+def test_a_mean_is_unsure_by_the_variance_of_its_members():
+    rng = np.random.default_rng(0)
+    empty = blank(1, 2, 2, 3)
+    members = [
+        Network(
+            empty.architecture, {n: rng.normal(0, 0.3, w.shape) for n, w in empty.weights.items()}
+        )
+        for _ in range(3)
+    ]
+    u, y, mean = rng.normal(size=(40, 1)), np.full((40, 2), np.nan), averaged(members)
+    each = [runs_from_zero(member, [u], [y], free=True)[0] for member in members]
+    replicates = Replicates.of(mean, towards_each_member(mean))
+    variances = replicates.variances(mean, lambda runner: predict_ahead(runner, u, y, 1))
+    assert_allclose(variances, np.var(each, axis=0), rtol=1e-4)
