@@ -23,8 +23,8 @@ _TRIED = 200
 _DECISIVE = 100.0
 # A model that fails in one block alone has a large standard error, which is no excuse.
 _MOST_DOUBT = 0.2
-# So many standard errors keep a model out of a mean.
-_CLEARLY = 4.0
+# So many standard errors keep a model out of a mean, and so does this factor in the squared error.
+_CLEARLY, _FAR_WORSE = 4.0, 5.0
 # Under feedback the input gives the disturbance away, so a wrong model has the better free run.
 # Only a gain past this factor in the squared error then counts.
 _FEEDBACK_GAIN = 4.0
@@ -150,9 +150,9 @@ class Comparison(NamedTuple):
 
         The first owes some of its lead to luck, and models that err apart make a better mean.
         """
-        luck = self.least_gain(ranking[0])
-        gaps = ((each, *each.behind(ranking[0])) for each in ranking)
-        return [each for each, gap, error in gaps if gap <= luck + _CLEARLY * error][:most]
+        gaps, errors = np.transpose([each.behind(ranking[0]) for each in ranking])
+        allowed = np.minimum(self.least_gain(ranking[0]) + _CLEARLY * errors, np.log(_FAR_WORSE))
+        return [ranking[i] for i in np.flatnonzero(gaps <= allowed)[:most]]
 
 
 def estimate(winner: Scored, rivals: Sequence[Scored]) -> Estimate:
