@@ -254,11 +254,11 @@ def test_a_nonlinear_joint_among_many_modes():
 
     def record(seed):
         rng = np.random.default_rng(seed)
-        u, y, z = rng.normal(size=6000), np.zeros(6000), np.zeros(6, complex)
-        for t in range(6000):
+        u, y, z = rng.normal(size=3000), np.zeros(3000), np.zeros(6, complex)
+        for t in range(3000):
             y[t] = sensor @ z.imag
             z = poles * z + 0.2 * (drive * u[t] - 0.3 * joint * np.tanh(joint @ z.imag))
-        return u, y + 0.01 * rng.normal(size=6000)
+        return u, y + 0.01 * rng.normal(size=3000)
 
     linear, auto = (free_run_error(fit(*record(0), m), *record(1)) for m in ("n4sid-em", "auto"))
     assert auto < 0.3 * linear

@@ -111,20 +111,18 @@ class ResidualFamily(StateSpaceFamily):
         samples = len(self.problem.samples.y) if number > 1 else self.problem.least_samples
         needed = sum(self.seconds(each, samples) for each in (*leaders, *proposals))
         left = seconds / _ITERATIONS_A_START * (1 if number else 2) - needed * (number > 1)
-        starts = list[Candidate]()
+        starts, affordable = list[Candidate](), list[Candidate]()
         while left > 0 and len(starts) < _MOST_STARTS and not (starts and self.problem.stop()):
             starts.append(self._start(self._drawn, self._next_variant(leaders, len(starts))))
-            self._drawn += 1
-            # One that would take much of the round alone is passed over, and costs nothing.
+            # One that would take much of the round alone is passed over, and costs nothing. The
+            # very first never is: it is the surest test for a nonlinearity.
             cost = self.seconds(starts[-1], samples)
-            left -= cost * (cost < seconds / _ITERATIONS_A_START)
-        costs = [self.seconds(start, samples) for start in starts]
-        most = max(seconds / _ITERATIONS_A_START, min(costs, default=0))
-        # The very first start is the surest test for a nonlinearity, so it is never passed over.
-        costs[:1] = costs[:1] if number else [0]
-        return proposals + [
-            start for start, cost in zip(starts, costs, strict=True) if cost <= most
-        ]
+            if cost < seconds / _ITERATIONS_A_START or not self._drawn:
+                affordable.append(starts[-1])
+                left -= cost
+            self._drawn += 1
+        cheapest = sorted(starts, key=lambda start: self.seconds(start, samples))[:1]
+        return proposals + (affordable or cheapest)
 
     def _next_variant(self, leaders: Sequence[Candidate], place: int) -> int:
         """Once each recipe has had both losses, every other start is a leader's, drawn anew."""
