@@ -3,6 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 import theano_sysid as ts
+from theano_sysid.select import search
 
 METHODS = ["n4sid-em", "rnn", "residual"]
 
@@ -10,6 +11,12 @@ METHODS = ["n4sid-em", "rnn", "residual"]
 @pytest.fixture(scope="module", params=METHODS)
 def method(request):
     return request.param
+
+
+@pytest.fixture
+def half_effort(monkeypatch):
+    """For plants that need more of the search than most tests give it."""
+    monkeypatch.setattr(search, "EFFORT", search.Effort(scale=0.5))
 
 
 def second_order(samples, seed, noise=0.03):

@@ -228,7 +228,7 @@ def test_the_reported_error_is_that_of_new_records(rng):
     assert abs(np.mean(scores)) < 1 and 0.3 < np.std(scores) < 2
 
 
-def test_a_pendulums_filter_reaches_its_reported_error_from_any_start(rng):
+def test_a_pendulums_filter_reaches_its_reported_error_from_any_start(rng, half_effort):
     u, y, speed, angle = 0.012 * levels(rng, 3000, 12), np.zeros(3000), 0.0, 2.0
     for t in range(3000):
         y[t] = angle
@@ -237,7 +237,7 @@ def test_a_pendulums_filter_reaches_its_reported_error_from_any_start(rng):
     y = noisy(rng, y, 0.002)
     model = ts.fit(ts.Dataset(u, y), "residual", horizon=5, progress=False)
     (said,) = model.summary.held_out_rmse
-    assert model.summary.horizon == 5 and said < 0.02
+    assert model.summary.horizon == 5 and said < 0.01
     for first in range(0, 2700, 150):
         data = ts.Dataset(u[first : first + 300], y[first : first + 300])
         assert model.score(data) == model.score(data, horizon=5)

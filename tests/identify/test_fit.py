@@ -248,7 +248,7 @@ def test_a_time_limit_that_is_not_needed_changes_nothing(plant):
     np.testing.assert_array_equal(free.simulate(u), limited.simulate(u))
 
 
-def test_a_nonlinear_joint_among_many_modes():
+def test_a_nonlinear_joint_among_many_modes(half_effort):
     poles = np.exp(np.linspace(0.2, 1.2, 6) * (1j - 0.03))
     drive, sensor, joint = np.random.default_rng(5).choice([-1.0, 1.0], (3, 6))
 

@@ -119,7 +119,7 @@ class ResidualFamily(StateSpaceFamily):
             cost = self.seconds(starts[-1], samples)
             if cost < seconds / _ITERATIONS_A_START or not self._drawn:
                 affordable.append(starts[-1])
-                left -= cost
+                left -= min(cost, seconds / _ITERATIONS_A_START)
             self._drawn += 1
         cheapest = sorted(starts, key=lambda start: self.seconds(start, samples))[:1]
         return proposals + (affordable or cheapest)
