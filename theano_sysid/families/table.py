@@ -5,7 +5,7 @@ from .linear import LinearFamily
 from .physical.augmented import AugmentedFamily
 from .physical.family import PhysicalFamily
 from .process.family import ProcessFamily
-from .residual import ResidualFamily
+from .residual.family import ResidualFamily
 from .rnn.family import GruFamily, LstmFamily, RnnFamily
 
 # The simplest first: each may start from what the first found.

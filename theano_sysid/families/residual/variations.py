@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..graphs.architecture import Network
-from ..graphs.loop import Weights
-from ..optimise.marquardt import FRESH_DAMPING
-from ..optimise.networks import resized, sizes
-from .statespace import Candidate
+from ...graphs.architecture import Network
+from ...graphs.loop import Weights
+from ...optimise.marquardt import FRESH_DAMPING
+from ...optimise.networks import resized, sizes
+from ..statespace import Candidate
 
 # The weights of the units, and the axis along which the units lie.
 UNITS = {"V_x": 1, "V_y": 1, "W_x": 0, "W_u": 0, "G": 0}

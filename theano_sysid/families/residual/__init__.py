@@ -1,0 +1,1 @@
+"""A linear model plus a tanh network."""
