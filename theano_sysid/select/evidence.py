@@ -27,7 +27,7 @@ def reason(outcome: Outcome, method: str) -> str:
     lead = "It did best" if min(losses.values()) > 0 else "No other did clearly better"
     ratios = (f"{np.exp(gap / 2):.3g} times its own for {name}" for name, gap in losses.items())
     if outcome.fell_back:
-        lead = "No network did as well once its observer had to find the state. That is not tested"
+        lead = "No network did as well once its observer had to find the state. The state was known"
     return f"{lead} on held-out data, where the typical RMSE was {' and '.join(ratios)}."
 
 
