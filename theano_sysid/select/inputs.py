@@ -77,7 +77,10 @@ def find_delays(samples: Samples, windows: np.ndarray) -> tuple[int, ...]:
     banks = [_banks(samples, windows, channel, most) for channel in range(inputs)]
     window = np.repeat(np.arange(len(windows)), lengths_of(windows))
     places = (np.arange(len(used)) + most * (window + 1))[used]
-    for channel in [*range(inputs)] * min(inputs, 2):
+    for turn, channel in enumerate([*range(inputs)] * min(inputs, 2)):
+        # The second pass is for what the other inputs' delays have changed.
+        if turn == inputs and not any(delays):
+            break
         others = [banks[i][places - delays[i]] for i in range(inputs) if i != channel]
         base = np.hstack([regression.base, *others])
         deviances = _deviances(base, regression.targets, banks[channel], places, most)

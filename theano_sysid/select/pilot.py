@@ -11,6 +11,7 @@ from ..linear.limits import MAX_ORDER
 from ..linear.poles import STRAY, variance_beyond
 from ..linear.statespace import Records, with_ones
 from ..optimise.samples import Samples, warm_up
+from ..optimise.threads import on_all_cores
 
 _FALSE_ALARM = 1e-6
 # A controller's law is taken to need no more lags than this.
@@ -23,7 +24,7 @@ _FED_BACK = 0.15
 # Shares of a signal's largest move. A smooth signal goes half as far in half the time.
 _MOVED, _QUIET = 0.2, 0.04
 _LEAST_QUIET = 4
-_DRIFT_DEGREE, _DRIFT_LAGS = 3, 16
+_DRIFT_DEGREE, _DRIFT_LAGS, _DRIFT_ROWS = 3, 16, 20_000
 
 
 class UnexcitedLoop(ValueError):
@@ -36,12 +37,13 @@ def dense_outputs(y: Records) -> list[np.ndarray]:
     return [bridged(record[:, measured]) for record in y]
 
 
-def _residuals(
-    design: np.ndarray, target: np.ndarray, kept: np.ndarray | slice = slice(None)
-) -> np.ndarray:
-    gram = design[kept].T @ design[kept]
-    ridge = RIDGE * len(design) * np.eye(len(gram))
-    return target - design @ np.linalg.solve(gram + ridge, design[kept].T @ target[kept])
+def _weights(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    ridge = RIDGE * len(design) * np.eye(design.shape[1])
+    return np.linalg.solve(design.T @ design + ridge, design.T @ target)
+
+
+def _residuals(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return target - design @ _weights(design, target)
 
 
 def has_feedback(u: Records, y: Records, names: tuple[str, ...], may_be_direct: bool) -> bool:
@@ -62,8 +64,9 @@ def has_feedback(u: Records, y: Records, names: tuple[str, ...], may_be_direct: 
     own = np.vstack([with_ones(past(u[i], lags)) for i in long])
     seen = np.hstack([own, np.vstack([np.hstack([y[i][lags:], past(y[i], lags)]) for i in long])])
     found = False
-    for channel, name in enumerate(names):
-        alone, law = (_trimmed(design, now[:, channel]) for design in (own, seen))
+    for channel, (name, alone, law) in enumerate(
+        zip(names, _trimmed(own, now), _trimmed(seen, now), strict=True)
+    ):
         typical = np.median(np.abs(alone))
         if typical < 1e-5 or np.median(np.abs(law)) > 30 * _EXACT * typical:
             continue
@@ -90,13 +93,18 @@ def _is_designed(u: np.ndarray, innovation: np.ndarray, outputs: np.ndarray) -> 
     return innovation.var() > 0.95 * u.var() and not proportional
 
 
-def _trimmed(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The residuals of a regression on the four fifths of the rows that it fits best."""
-    residuals = _residuals(design, target)
-    for _ in range(5):
-        sizes = np.abs(residuals)
-        residuals = _residuals(design, target, sizes <= np.quantile(sizes, 0.8))
-    return residuals
+def _trimmed(design: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
+    """For each target, the residuals of a regression on the four fifths that it fits best."""
+    first = _residuals(design, targets)
+
+    def refitted(column: int) -> np.ndarray:
+        target, residuals = targets[:, column], first[:, column]
+        for _ in range(5):
+            kept = np.abs(residuals) <= np.quantile(np.abs(residuals), 0.8)
+            residuals = target - design @ _weights(design[kept], target[kept])
+        return residuals
+
+    return on_all_cores(refitted, range(targets.shape[1]))
 
 
 def _granger(u: Records, y: Records) -> bool:
@@ -123,7 +131,8 @@ def _granger(u: Records, y: Records) -> bool:
 def is_unstable(u: Records, y: Records) -> bool:
     """Whether ARX finds growth too fast for an integrator: in all the data, and in one half."""
     y = dense_outputs(y)
-    if not y[0].shape[1] or not u[0].shape[1] or max(map(len, y)) < 60:
+    m, p = u[0].shape[1], y[0].shape[1]
+    if not m or not p or max(map(len, y)) < 60 or sum(map(len, y)) < 30 * (m + p):
         return False
     growth = 1 + 3 / min(max(map(len, y)), 2000)
     first, second = ([np.array_split(s, 2)[k] for s in (*u, *y)] for k in (0, 1))
@@ -180,23 +189,31 @@ def find_drift(samples: Samples) -> np.ndarray:
         # Where the inputs have a course of their own, the plant's answer to it may look the same.
         if (_residuals(trend, u).var(axis=0) < 0.7 * u.var(axis=0)).any():
             continue
-        for channel in np.flatnonzero(np.isfinite(y).mean(axis=0) > 0.7):
-            drift[first:end, channel] = _drift(u, bridged(y[:, [channel]]), trend)
+        dense = np.flatnonzero(np.isfinite(y).mean(axis=0) > 0.7)
+        rows = np.arange(_DRIFT_LAGS, len(y), len(y) // _DRIFT_ROWS + 1)
+        before = rows[:, None] - np.arange(_DRIFT_LAGS + 1)
+        # All outputs' regressions share the inputs, so those are taken out once (Frisch–Waugh).
+        histories = bridged(y[:, dense])[before].transpose(0, 2, 1).reshape(len(rows), -1)
+        left = _residuals(
+            with_ones(u[before].reshape(len(rows), -1)), np.hstack([trend[rows, 1:], histories])
+        )
+        for i, channel in enumerate(dense):
+            own = left[:, _DRIFT_DEGREE + i * (_DRIFT_LAGS + 1) :][:, : _DRIFT_LAGS + 1]
+            drift[first:end, channel] = _drift(own, left[:, :_DRIFT_DEGREE], trend[:, 1:])
     return drift
 
 
-def _drift(u: np.ndarray, y: np.ndarray, trend: np.ndarray) -> np.ndarray | float:
-    """The trend that an ARX model needs, if it is significant and not lost in the other noise."""
-    lags, stride = _DRIFT_LAGS, len(y) // 20_000 + 1
-    rows = np.arange(lags, len(y), stride)
-    before = rows[:, None] - np.arange(lags + 1)
-    design = np.hstack([y[before[:, 1:], 0], u[before].reshape(len(rows), -1), trend[rows]])
-    target, gram = y[rows, 0], design.T @ design + RIDGE * len(rows) * np.eye(design.shape[1])
-    weights = np.linalg.solve(gram, design.T @ target)
+def _drift(history: np.ndarray, courses: np.ndarray, trend: np.ndarray) -> np.ndarray | float:
+    """The trend that an ARX model needs, if it is significant and not lost in the other noise.
+
+    `history` is what the inputs leave of an output and its lags, and `courses` of the `trend`.
+    """
+    target, design = history[:, 0], np.hstack([history[:, 1:], courses])
+    weights = _weights(design, target)
     variance = np.var(target - design @ weights) + RIDGE
-    without = _residuals(design[:, :-_DRIFT_DEGREE], target).var()
-    taps = np.r_[1, -weights[:lags]]
-    drift = trend[:, 1:] @ weights[-_DRIFT_DEGREE:] / taps.sum()
-    noise = variance * np.sum(lfilter([1], taps, np.arange(len(y)) == 0) ** 2)
-    significant = len(rows) * np.log(without / variance) > chdtri(_DRIFT_DEGREE, _FALSE_ALARM)
+    without = _residuals(history[:, 1:], target).var()
+    taps = np.r_[1, -weights[:_DRIFT_LAGS]]
+    drift = trend @ weights[_DRIFT_LAGS:] / taps.sum()
+    noise = variance * np.sum(lfilter([1], taps, np.arange(len(trend)) == 0) ** 2)
+    significant = len(target) * np.log(without / variance) > chdtri(_DRIFT_DEGREE, _FALSE_ALARM)
     return drift if significant and drift.var() > noise / 10 else 0.0
