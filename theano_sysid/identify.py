@@ -4,18 +4,21 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from . import __version__
 from .compiler.backends import require
+from .compiler.cpu.runner import CpuRunner
 from .data.dataset import Dataset
 from .data.whitening import Whitening
 from .equations.definition import Equations
 from .equations.tracing import Traced, trace
 from .families.family import Family, Finished, Known, Units, UnstablePlant
 from .families.table import FAMILIES, WITH_EQUATIONS
+from .graphs.losses import prediction_loop
 from .linear.limits import MAX_DELAY
 from .model.description import described
 from .model.intervals import Coverage, ErrorTable, Replicates, runs_from_zero
@@ -223,28 +226,26 @@ def _identify(
     if problem.validation:
         windows = problem.validation.folds.windows
     u, y = (held or problem.samples).delayed(finished.delays).cut(windows)
-    y_hat = runs_from_zero(finished.network, u, y, free=not problem.horizon)
-    misses = (np.vstack(y_hat) - np.vstack(y))[is_settled(windows)]
+    predict = partial(runs_from_zero, u=u, y=y, free=not problem.horizon)
+    network, settled = finished.network, is_settled(windows)
+    y_hat = predict(CpuRunner(prediction_loop(network.architecture, "float64"), network.weights))
+    misses = (np.vstack(y_hat) - np.vstack(y))[settled]
+    notes = [*read, *set_aside]
+    summary = _summarise(
+        data, method, posed, outcome, finished, misses, whitening, notes, watch.stopped
+    )
     optimism = 1.0 if held else winner.mean.mean_squares / winner.mean.trial.fitted
     with_drift = (held or problem.measured).cut(windows)[1]
-    errors = ErrorTable.measure(finished.network, u, with_drift, y_hat, optimism)
-    network = delayed(finished.network, finished.delays)
-    replicates = Replicates.of(
-        network, [delayed(each, finished.delays) for each in finished.replicates]
+    errors = ErrorTable.measure(network, u, with_drift, y_hat, optimism)
+    scales = Replicates.of(network, finished.replicates).calibration(
+        network,
+        lambda runner: np.vstack(predict(runner))[settled],
+        (summary.held_out_rmse / whitening.y_scale) ** 2,
     )
+    network, *others = (delayed(each, finished.delays) for each in (network, *finished.replicates))
+    replicates = Replicates.of(network, others)._replace(scales=scales)
     coverage = Coverage.of(problem.samples, finished.ignored, max(finished.delays, default=0))
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
-    summary = _summarise(
-        data,
-        method,
-        posed,
-        outcome,
-        finished,
-        misses,
-        whitening,
-        [*read, *set_aside],
-        watch.stopped,
-    )
     model = Model(
         network, whitening, data.input_names, data.output_names, data.dt,
         np.array([inputs.min(axis=0), inputs.max(axis=0)]), errors, summary, replicates, coverage,
@@ -284,7 +285,6 @@ def _summarise(
     in_use = np.fmax(_root_mean_square(misses) / rmse, 1)
     rmse, standard_error = in_use * rmse, in_use * standard_error
     judged = (problem.validation or problem).samples.y
-    stopped |= outcome.hurried
     return Summary(
         method=winner.family.method,
         asked_for=method,

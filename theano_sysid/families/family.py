@@ -136,6 +136,8 @@ class Trial(NamedTuple, Generic[C]):
         How many of its numbers the data determine.
     slow_poles
         How many of its poles are too slow for the records to show more than a few swings of.
+    doubt
+        What the uncertainty of its weights adds to each output's squared error, on other inputs.
     """
 
     candidate: C
@@ -145,6 +147,7 @@ class Trial(NamedTuple, Generic[C]):
     parameters: float
     curve: tuple[float, ...] = ()
     slow_poles: int = 0
+    doubt: np.ndarray | float = 0.0
 
 
 class Round(NamedTuple):
@@ -188,7 +191,7 @@ class Finished(NamedTuple):
 class Family(Generic[C]):
     """One search's view of a family, whose candidates are of type `C`.
 
-    `earlier` holds the trials of the linear family: the winner, then those of two rounds.
+    `earlier` holds the trials of the linear family: the winner, then those of the first round.
     `alone` says that the user asked for this family.
     """
 

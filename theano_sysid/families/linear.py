@@ -33,6 +33,8 @@ _MOST_ADDED, _LEAST_GAIN = 16, 0.02
 _SWINGS = 20
 # Once time is up, no higher order is screened; and there a state costs this much log error.
 _HURRIED_ORDER, _STATE_PRICE = 8, 0.01
+# Starts of up to so many times the order that seems needed may hold modes that training brings out.
+_SPARE = 2
 _SUBSPACE_VALUES = 120_000
 # A pole is tried as an integrator only if its time constant is longer than this many samples,
 # and than half the longest record: where the two look alike, the slow pole is the safer.
@@ -186,7 +188,7 @@ class LinearFamily(StateSpaceFamily):
         u, y = inputs.samples.cut(self._short)
         whole = [bridged(record) for record in y]
 
-        def of_order(order: int) -> list[tuple[float, Candidate]]:
+        def of_order(order: int) -> list[tuple[np.ndarray, Candidate]]:
             models = list(starts.n4sid_models(sources, order, self._direct, self._radius))
             if not models or (order > _HURRIED_ORDER and not given and problem.stop()):
                 return []
@@ -200,20 +202,21 @@ class LinearFamily(StateSpaceFamily):
                 (predicts if loss == "prediction error" else simulates, loss)
                 for loss in self._losses()
             ]
-            promise = np.min(misfits, axis=0)[0 if problem.horizon else 1] + _STATE_PRICE * order
-            return [(promise, candidate) for candidate in self._candidates(pairs, inputs)]
+            return [(np.min(misfits, axis=0), each) for each in self._candidates(pairs, inputs)]
 
         orders = [given] if given else self._orders([source for source, _ in sources])
         screened = [pair for pairs in on_all_cores(of_order, orders) for pair in pairs]
         # The most promising first, in case time runs out.
-        found = [candidate for _, candidate in sorted(screened, key=lambda pair: pair[0])]
+        judged = 0 if problem.horizon else 1
+        screened.sort(key=lambda pair: pair[0][judged] + _STATE_PRICE * pair[1].order)
         if not len(self.singular_values):
             full_rate = [source for source, factor in sources if factor == 1]
             self.singular_values = full_rate[len(full_rate) // 2].singular_values
         arx = starts.arx_predictor(u, y, self._direct, problem.highest_order // 2)
         if sizes(arx)[0] <= problem.highest_order and given in (None, sizes(arx)[0]):
-            found += self._candidates([(arx, "prediction error")], inputs)
-        return found
+            for each in self._candidates([(arx, "prediction error")], inputs):
+                screened.append((np.array(starts.misfits(arx, u, whole)), each))
+        return _up_to_needed_order(screened, sum(record.size for record in y))
 
     def _orders(self, sources: Sequence[Subspace]) -> list[int]:
         significant = max(source.significant_order for source in sources)
@@ -284,6 +287,20 @@ class LinearFamily(StateSpaceFamily):
                     yield varied(
                         base, kind="integrating", start="rest" if known.at_rest else "free"
                     )
+
+
+def _up_to_needed_order(
+    screened: Sequence[tuple[np.ndarray, Candidate]], values: int
+) -> list[Candidate]:
+    """Without the starts far above the order that Akaike's criterion picks, for either misfit."""
+    found = [start for _, start in screened]
+    if not found:
+        return []
+    shape = found[0].network.architecture
+    orders = np.array([start.order for start in found])
+    prices = 2 * orders * (shape.inputs + 2 * shape.outputs) / values
+    best = np.argmin([misfits for misfits, _ in screened] + prices[:, None], axis=0)
+    return [start for start in found if start.order <= _SPARE * max(orders[best].max(), 2)]
 
 
 def is_slow(rates: np.ndarray, samples: int) -> np.ndarray:

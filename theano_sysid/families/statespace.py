@@ -33,6 +33,10 @@ _MOST_ITERATIONS, _TYPICAL_STATES = 300, 2000
 _LONGEST_LEAD = 50_000
 # What judging costs, in iterations.
 _JUDGING = 2
+# The held-out errors hold part of the weights' variance already, and slopes overstate the rest.
+_DOUBT_SHARE, _REVERSED_SAMPLES = 1 / 3, 8000
+# With so many parameters for each value, the errors fall to rounding, and the jackknife's too.
+_INTERPOLATES = 0.75
 # In the logarithm of the squared error: twice the error.
 _LOST = np.log(4)
 
@@ -234,7 +238,10 @@ class StateSpaceFamily(Family[Candidate]):
         noise = fit_noise(own, ages, MOST_LAGS * (not candidate.is_fed))
         parameters += noise.parameters
         deviance = noise.deviance(own, ages) + parameters * np.log(len(ages))
-        return Trial(candidate, errors, fitted, deviance, parameters)
+        if parameters > _INTERPOLATES * np.isfinite(own).sum():
+            raise np.linalg.LinAlgError("the model could fit any values at all")
+        doubt = 0.0 if problem.horizon or problem.validation else _doubt(candidate, model)
+        return Trial(candidate, errors, fitted, deviance, parameters, doubt=doubt)
 
     def _validate(self, candidate: Candidate, validation: Validation) -> np.ndarray:
         """The errors on other records, whose first samples set the state."""
@@ -312,6 +319,25 @@ class StateSpaceFamily(Family[Candidate]):
             "common": ("The experiments were taken to begin in one and the same state.",),
         }
         return starts.get(candidate.start, ())
+
+
+def _doubt(candidate: Candidate, model: Simulator) -> np.ndarray | float:
+    """From the jackknife's variance of a free run under the training inputs played backwards.
+
+    Those have the same range and spectrum, but are new to the model. In a short record a fold lies
+    so close to its neighbours that a model of too many modes can still interpolate it.
+    """
+    u = candidate.inputs.samples.u[rows_of(candidate.windows)[::-1][:_REVERSED_SAMPLES]]
+    y = np.full((len(u), candidate.network.architecture.outputs), np.nan)
+    backwards = Samples.of([u], [y])
+    runs = Objective.of(backwards, backwards.records, False).runs
+    point = Point(candidate.w, candidate.typical_states().mean(axis=0, keepdims=True))
+    y_hat = model.outputs(point.w, runs, point.x0)
+    changes = (
+        response(model, runs, point, y_hat, Point(w, 0 * point.x0)) for w in candidate.shifts
+    )
+    variance = sum(np.mean(change**2, axis=0) for change in changes)
+    return _DOUBT_SHARE * np.fmin(variance, 1e30)
 
 
 def _settled(candidate: Candidate, objective: Objective, x0: np.ndarray) -> Point:

@@ -128,10 +128,9 @@ class ErrorTable(NamedTuple):
 
 
 def runs_from_zero(
-    network: Network, u: Sequence[np.ndarray], y: Sequence[np.ndarray], free: bool
+    runner: CpuRunner, u: Sequence[np.ndarray], y: Sequence[np.ndarray], free: bool
 ) -> list[np.ndarray]:
     """Along each record: one step ahead; or, if `free`, with no measurement after the warm-up."""
-    runner = CpuRunner(prediction_loop(network.architecture, "float64"), network.weights)
     runs = []
     for inputs, fed in zip(u, map(np.copy, y), strict=True):
         if free:
@@ -182,9 +181,11 @@ class Replicates(NamedTuple):
     """For the weights that were fitted, how they move when each fold is left out (the jackknife).
 
     Each array has a row for each fold, and in a mean of models one for each member too.
+    `scales` are factors on the variance that they give each output.
     """
 
     shifts: Weights
+    scales: np.ndarray | float = 1.0
 
     @classmethod
     def of(cls, network: Network, replicates: Sequence[Network]) -> "Replicates":
@@ -193,6 +194,17 @@ class Replicates(NamedTuple):
             for name, w in network.weights.items()
         }
         return cls({name: shift for name, shift in shifts.items() if shift.any()})
+
+    def calibration(
+        self, network: Network, predict: Callable[[CpuRunner], np.ndarray], held_out: np.ndarray
+    ) -> np.ndarray:
+        """The `scales`, from predictions of records whose `held_out` mean square errors are known.
+
+        The weights' variance makes up at most half of those. Slopes can overstate it a thousand
+        times, where a pole is slow or a unit is steep.
+        """
+        typical = np.atleast_2d(self.variances(network, predict)).mean(axis=0)
+        return np.fmin(held_out / 2 / typical, 1)
 
     def student(self, level: float) -> float:
         """The half-width in standard deviations: a variance from so few folds is itself unsure."""
@@ -209,7 +221,7 @@ class Replicates(NamedTuple):
         centre, total = predict(CpuRunner(loop, network.weights)), 0.0
         for weights, share in self.nudged(network):
             total += ((predict(CpuRunner(loop, weights)) - centre) / share) ** 2
-        return total
+        return self.scales * total
 
     def nudged(self, network: Network) -> Iterator[tuple[Weights, float]]:
         """For each fold, the weights after a small share of its shift, and that share."""

@@ -251,9 +251,6 @@ class Model:
             variances = self.replicates.variances(
                 self.network, lambda runner: predict_ahead(runner, u, y, horizon, state)
             )
-            if self.method == "residual" and not growth:
-                # Slopes overstate what bounded units can do. At worst, the output is unrelated.
-                variances = np.fmin(variances, 1 + y_hat**2)
             squares += self.replicates.student(level) ** 2 * variances
         if self.coverage:
             squares += ndtri((1 + level) / 2) ** 2 * self.coverage.variances(u)

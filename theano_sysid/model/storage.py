@@ -28,6 +28,7 @@ _ARCHITECTURES = {
 def save(model: dict[str, Any], path: PathLike) -> None:
     """Write the fields of a `Model`."""
     horizons, quantiles, envelope = model["errors"]
+    shifts, scales = model["replicates"] or Replicates({})
     with write_hdf5(path, FORMAT, VERSION) as file:
         texts = {
             "architecture": _describe(model["network"].architecture),
@@ -44,7 +45,8 @@ def save(model: dict[str, Any], path: PathLike) -> None:
             "errors": {"horizons": horizons, "quantiles": quantiles, "levels": LEVELS},
             "envelope": envelope._asdict() if envelope else {},
             "training": {"input_range": model["input_range"]},
-            "replicates": model["replicates"].shifts if model["replicates"] else {},
+            "replicates": shifts,
+            "calibration": {"scales": np.atleast_1d(scales)},
             "coverage": model["coverage"]._asdict() if model["coverage"] else {},
         }
         for group, arrays in groups.items():
@@ -70,9 +72,9 @@ def load(path: PathLike) -> dict[str, Any]:
             name: _array(file, f"replicates/{name}", (len(rows), *shapes[name]))
             for name, rows in file.get("replicates", {}).items()
         }
-        coverage, envelope = (
+        coverage, envelope, calibration = (
             {name: values[()] for name, values in file.get(group, {}).items()}
-            for group in ("coverage", "envelope")
+            for group in ("coverage", "envelope", "calibration")
         )
         dt = float(file.attrs["dt"])
         return {
@@ -84,7 +86,7 @@ def load(path: PathLike) -> dict[str, Any]:
             "input_range": _array(file, "training/input_range", (2, m)),
             "errors": ErrorTable(horizons, quantiles, Envelope(**envelope) if envelope else None),
             "summary": Summary(**_text(file, "summary")),
-            "replicates": Replicates(shifts),
+            "replicates": Replicates(shifts, **calibration),
             "coverage": Coverage(**coverage) if coverage else None,
         }
 

@@ -28,6 +28,8 @@ _CLEARLY, _FAR_WORSE = 4.0, 5.0
 # Under feedback the input gives the disturbance away, so a wrong model has the better free run.
 # Only a gain past this factor in the squared error then counts.
 _FEEDBACK_GAIN = 4.0
+# In the log of the squared one-step error: more than a better model of the noise would gain.
+_LIKELIER = 0.1
 
 
 class Estimate(NamedTuple):
@@ -56,6 +58,7 @@ class Scored:
         self.totals, self.sums = (
             _by_group(e**2 + ROUNDING, blocks) for e in (errors, self._errors)
         )
+        self.sums += self.counts * trial.doubt
 
     @cached_property
     def loss(self) -> float:
@@ -90,6 +93,11 @@ def _gap(one: Scored, other: Scored) -> float:
     return one.behind(other)[0] + _SLOW_LOSS * (one.trial.slow_poles - other.trial.slow_poles)
 
 
+def is_likelier(rich: Scored, simple: Scored) -> bool:
+    """Whether its one-step predictions are clearly better, with its parameters paid for."""
+    return simple.trial.deviance - rich.trial.deviance > _LIKELIER * simple.counts.sum()
+
+
 def _deviance(scored: Scored) -> float:
     return scored.trial.deviance + _SLOW_DEVIANCE * scored.trial.slow_poles * scored.counts.sum()
 
@@ -114,18 +122,20 @@ class Comparison(NamedTuple):
         luck = min(one.behind(best)[1], _MOST_DOUBT) + min(searched / best.independent, 1)
         return _gap(one, best) <= luck + self.feedback * np.log(_FEEDBACK_GAIN)
 
-    def least_gain(self, simple: Scored) -> float:
+    def least_gain(self, simple: Scored, judged: float = 1.0) -> float:
         """What the best of a family of richer models must gain in loss on a simpler one.
 
         By luck it explains about 2 log(`_TRIED`) of the simple one's independent errors, or of
         the conditions met, if those are fewer. Outside those, a richer model strays further.
+        The richer one is judged on this share of the samples.
         """
-        luck = 2 * np.log(_TRIED) / min(simple.independent, self.excursions)
+        luck = 2 * np.log(_TRIED) / min(simple.independent, self.excursions) / judged
         return -np.log(max(1 - luck, 1 / _DECISIVE)) + self.feedback * np.log(_FEEDBACK_GAIN)
 
     def beats(self, rich: Scored, simple: Scored) -> bool:
         gap, standard_error = simple.behind(rich)
-        return gap > min(standard_error, _MOST_DOUBT) + self.least_gain(simple)
+        judged = min(rich.counts.sum() / simple.counts.sum(), 1)
+        return gap > min(standard_error, _MOST_DOUBT) + self.least_gain(simple, judged)
 
     def rank(self, field: Sequence[Scored]) -> Iterator[Scored]:
         """Each is the most probable of those that are tied with the best that is left."""
@@ -143,7 +153,8 @@ class Comparison(NamedTuple):
         """The mean of several models, as the first one's trial."""
         trials = [member.trial for member in members]
         errors = np.mean([trial.held_out for trial in trials], axis=0)
-        return self.score(trials[0]._replace(held_out=errors))
+        doubt = sum(trial.doubt for trial in trials) / len(trials) ** 2
+        return self.score(trials[0]._replace(held_out=errors, doubt=doubt))
 
     def team(self, ranking: Sequence[Scored], most: int) -> list[Scored]:
         """The first, and the next that are not clearly worse.

@@ -26,8 +26,8 @@ def reason(outcome: Outcome, method: str) -> str:
         return "No other was tried." if method == "auto" else "The method was given."
     lead = "It did best" if min(losses.values()) > 0 else "No other did clearly better"
     ratios = (f"{np.exp(gap / 2):.3g} times its own for {name}" for name, gap in losses.items())
-    if outcome.fell_back:
-        lead = "No network did as well once its observer had to find the state. The state was known"
+    if outcome.won_in_use:
+        lead = "No other did as well once its observer had to find the state. The state was known"
     return f"{lead} on held-out data, where the typical RMSE was {' and '.join(ratios)}."
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..families.family import Family, Finished
-from .comparison import Comparison, Scored
+from .comparison import Comparison, Scored, is_likelier
 
 # So many of a family's means are given an observer before the family is given up.
 _MOST_TEAMS = 4
+# Errors in use are not held out, so they must be half as large to overturn those that are.
+_FAR_BETTER = np.log(4)
 
 
 class Result(NamedTuple):
@@ -26,10 +28,10 @@ class Result(NamedTuple):
 
     @classmethod
     def of(
-        cls, family: Family, comparison: Comparison, ranking: list[Scored], first: list[Scored],
-        last: list[Scored],
+        cls, family: Family, comparison: Comparison, ranking: list[Scored], most: int,
+        first: list[Scored], last: list[Scored],
     ) -> "Result":  # fmt: skip
-        members = comparison.team(ranking, family.most_members)
+        members = comparison.team(ranking, most)
         reserves = [each for each in ranking if each not in members]
         return cls(family, members, comparison.averaged(members), reserves, first, last)
 
@@ -40,15 +42,14 @@ class Result(NamedTuple):
 class Outcome(NamedTuple):
     """`losses` holds the held-out loss of each family that was tried, less the winner's.
 
-    `fell_back` says that a better family was given up, for want of an observer.
+    `won_in_use` says that the winner was not the best until an observer had to find the state.
     """
 
     winner: Result
     results: list[Result]
     losses: dict[str, float]
     comparison: Comparison
-    hurried: bool
-    fell_back: bool = False
+    won_in_use: bool = False
 
     def won_by(self, winner: Result) -> "Outcome":
         shift = winner.mean.behind(self.winner.mean)[0]
@@ -59,25 +60,35 @@ class Outcome(NamedTuple):
 def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
     """The best model that is also good in use.
 
-    The comparison knew each model's state. In use, an observer has to find it. If the winner's
-    does worse than the simplest family's, its reserves are tried, and then that family is taken.
+    The comparison knew each model's state. In use, an observer has to find it.
     """
-    winner, simplest = outcome.winner, outcome.results[0]
-    first = finished = winner.finished()
-    if not winner.family.is_nonlinear or winner is simplest:
-        return outcome, first
+    first = outcome.winner.finished()
+    if outcome.winner.family.is_nonlinear and outcome.winner is not outcome.results[0]:
+        return _with_sound_observer(outcome, first)
+    # A linear model can mimic friction along one trajectory, with modes that no observer finds.
+    for rival in outcome.results[1:]:
+        is_likely = any(is_likelier(member, outcome.winner.mean) for member in rival.members)
+        if rival.family.is_nonlinear and is_likely:
+            finished = rival.finished()
+            if finished.cold_loss < first.cold_loss - _FAR_BETTER:
+                return outcome.won_by(rival)._replace(won_in_use=True), finished
+    return outcome, first
+
+
+def _with_sound_observer(outcome: Outcome, first: Finished) -> tuple[Outcome, Finished]:
+    """If a network is worse in use than the simplest family: its reserves, then that family."""
+    winner, simplest, finished = outcome.winner, outcome.results[0], first
     fallback = simplest.finished() if simplest.family.method in outcome.losses else None
     for tried in range(1, _MOST_TEAMS + 1):
         if finished.cold_loss < (fallback.cold_loss if fallback else np.inf):
             return outcome.won_by(winner), finished
         if tried == _MOST_TEAMS or not winner.reserves or winner.family.problem.stop():
             break
-        winner = Result.of(
-            winner.family, outcome.comparison, winner.reserves, winner.first, winner.last
-        )
+        family, _, _, reserves, *trials = winner
+        winner = Result.of(family, outcome.comparison, reserves, family.most_members, *trials)
         if not outcome.comparison.beats(winner.mean, simplest.mean):
             break
         finished = winner.finished()
     if fallback:
-        return outcome.won_by(simplest)._replace(fell_back=True), fallback
+        return outcome.won_by(simplest)._replace(won_in_use=True), fallback
     return outcome, first

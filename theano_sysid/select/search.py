@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 
 import numpy as np
 
 from ..families.family import Family, Folds, Problem, Round, Trial
 from ..optimise.threads import on_all_cores
-from .comparison import Comparison, Scored
+from .comparison import Comparison, Scored, is_likelier
 from .folds import Information
 from .outcome import Outcome, Result
 from .watch import Watch
@@ -33,13 +33,10 @@ class Effort:
         A factor on every family's budget.
     most_values
         More measured values add little but time and memory.
-    cores
-        A time limit is shared out as if there were so many, so that it means the same anywhere.
     """
 
     scale: float = 1.0
     most_values: int = 300_000
-    cores: float = 1.5
 
 
 EFFORT = Effort()
@@ -53,7 +50,6 @@ class Search:
         self._all = information.folds(
             self._effort.most_values * len(problem.samples.y) / self._values
         )
-        self._seconds_left = watch.time_limit * self._effort.cores
 
     def run(self, families: Sequence[type[Family]], wanted: str | None) -> Outcome:
         """Try the families in turn, while each shows that the plant needs more than the first.
@@ -62,23 +58,22 @@ class Search:
         """
         results: list[Result] = []
         dropped: dict[str, float] = {}
-        comparison, hurried = self._comparison(self._all), False
+        comparison = self._comparison(self._all)
         for number, kind in enumerate(families):
             alone = kind.method == wanted
             if results and not alone and self._watch.stop():
                 break
-            earlier = [s.trial for r in results[:1] for s in (r.mean, *r.last, *r.first)]
+            earlier = [s.trial for r in results[:1] for s in (r.mean, *r.first)]
             family = kind(self._problem, earlier, alone)
             if not alone and not family.is_worth_trying():
                 continue
-            share = 1 if wanted in (None, kind.method) else _FOR_STARTS
-            rounds, is_whole = self._budgeted(family.rounds(self._values), share)
+            scale = self._effort.scale * (1 if wanted in (None, kind.method) else _FOR_STARTS)
+            rounds = [Round(scale * s, keep) for s, keep in family.rounds(self._values)]
             span = np.array([number, number + 1]) / len(families)
             holder = results[0] if results and not alone and kind.is_nonlinear else None
             result = self._halve(family, rounds, span, holder)
             if isinstance(result, Result):
                 results.append(result)
-                hurried |= not is_whole
             elif alone or not results:
                 raise ValueError(f"every {family.method} model overflowed on these data")
             else:
@@ -97,16 +92,7 @@ class Search:
         losses |= {
             name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
         }
-        return Outcome(winner, results, losses, comparison, hurried)
-
-    def _budgeted(self, rounds: list[Round], share: float) -> tuple[list[Round], bool]:
-        """The rounds within what is left of the time limit, and whether nothing was cut."""
-        scale = share * self._effort.scale
-        wanted = scale * sum(each.seconds for each in rounds)
-        granted = min(wanted, max(self._seconds_left, 0))
-        self._seconds_left -= granted / 2
-        scale *= granted / wanted
-        return [each._replace(seconds=scale * each.seconds) for each in rounds], granted == wanted
+        return Outcome(winner, results, losses, comparison)
 
     def _halve(
         self, family: Family, rounds: list[Round], span: np.ndarray, holder: Result | None
@@ -115,7 +101,11 @@ class Search:
         leaders, first = list[Scored](), list[Scored]()
         on_all = list[Scored]()
         least: float = self._problem.least_samples
-        for number, (seconds, survivors) in enumerate(rounds):
+        budgets = [each.seconds for each in rounds]
+        # Under a time limit the linear model is the one to fall back on, so it is never stinted.
+        shares = self._watch.shares(budgets) if family.is_nonlinear else repeat(1.0)
+        for number, ((seconds, survivors), share) in enumerate(zip(rounds, shares, strict=False)):
+            seconds *= share
             is_last = number == len(rounds) - 1
             self._watch.phase(family.method, float(np.interp(number + 1, [0, len(rounds)], span)))
             field = [leader.trial.candidate for leader in leaders]
@@ -148,7 +138,9 @@ class Search:
         # A mean gains from models that predict well, even where they are not the most probable.
         ranking = [leaders[0], *sorted(on_all or scored, key=lambda each: each.loss)]
         ranking = _survivors(family, ranking, len(ranking), kin=1)
-        return Result.of(family, comparison, ranking, first, scored)
+        # Each member needs an observer, for which a short search leaves little time.
+        most = int(np.ceil(family.most_members * min(2 * share, 1)))
+        return Result.of(family, comparison, ranking, most, first, scored)
 
     def _folds(
         self, family: Family, field: Sequence[object], seconds: float, least: float
@@ -215,7 +207,9 @@ def _affordable(family: Family, field: list, folds: Folds, seconds: float) -> li
 
 
 def _shows_promise(comparison: Comparison, newcomer: Scored, holder: Scored) -> bool:
-    """Whether a briefly trained model wins already, or fits closer than luck explains."""
+    """Whether a briefly trained model is likelier, wins already, or fits closer than by luck."""
+    if is_likelier(newcomer, holder):
+        return True
     if comparison.beats(newcomer, holder):
         return holder.behind(newcomer)[0] > _WORTHWHILE
     closer = np.nanmean(np.log(holder.trial.fitted / newcomer.trial.fitted))

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from numbers import Real
 from typing import TypeVar
@@ -17,6 +17,8 @@ R = TypeVar("R")
 _BAR = "{desc:<28} {percentage:3.0f}%|{bar}| {elapsed}"
 # The rest of a time limit is for finishing the best model.
 _SEARCH_SHARE = 0.85
+# Seconds of budget that are spent in a second, unless the clock shows that more are.
+_LEAST_PACE = 1.5
 
 
 class Watch:
@@ -27,8 +29,8 @@ class Watch:
     ) -> None:
         if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
             raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
-        self.time_limit = time_limit or np.inf
-        self._deadline = time.monotonic() + _SEARCH_SHARE * self.time_limit
+        self._deadline = time.monotonic() + _SEARCH_SHARE * (time_limit or np.inf)
+        self._was_stinted = False
         self._stopped, self._asked = threading.Event(), asked
         self._bar = tqdm(total=1.0, bar_format=_BAR, disable=not progress, leave=False)
         self._phase_end = self._phase_size = 0.0
@@ -41,7 +43,19 @@ class Watch:
 
     @property
     def stopped(self) -> bool:
-        return self._stopped.is_set()
+        """Whether the fit got less than its whole budget."""
+        return self._stopped.is_set() or self._was_stinted
+
+    def shares(self, budgets: Sequence[float]) -> Iterator[float]:
+        """As each round begins, the share of its budget that lets the last one end in time."""
+        begun, spent = time.monotonic(), 0.0
+        for number, budget in enumerate(budgets):
+            now = time.monotonic()
+            pace = max(spent / (now - begun + 1e-9), _LEAST_PACE)
+            share = min(pace * max(self._deadline - now, 1e-3) / sum(budgets[number:]), 1)
+            self._was_stinted |= share < 1
+            spent += share * budget
+            yield share
 
     def phase(self, name: str, until: float) -> None:
         """Begin the work that takes the bar to the share `until`."""

@@ -13,12 +13,7 @@ from ..alignment import aligned
 from ..family import Finished, Folds, Problem, Round, Trial
 from ..statespace import Candidate, StateSpaceFamily
 from .starts import RECIPES, Starts
-from .variations import (
-    ResidualCandidate,
-    by_evidence,
-    grown,
-    tightened,
-)
+from .variations import UNITS, ResidualCandidate, by_evidence, grown, tightened
 
 _MOST_UNITS = 32
 # A start takes about this many iterations to show what it is worth.
@@ -85,8 +80,10 @@ class ResidualFamily(StateSpaceFamily):
         return self._variants - 1
 
     def ancestor(self, candidate: Candidate) -> object:
+        """Networks whose units the prior has shut off are all the same linear model."""
         assert isinstance(candidate, ResidualCandidate)
-        return candidate.number
+        determined = sum(np.sum(candidate.determined.get(name, 1)) for name in UNITS)
+        return candidate.number if determined > 1 else None
 
     def train(self, candidate: Candidate, folds: Folds, seconds: float) -> Trial[Candidate]:
         assert isinstance(candidate, ResidualCandidate)

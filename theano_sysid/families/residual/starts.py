@@ -34,6 +34,8 @@ _STATE_EQUATION = ("A", "B", "b", "V_x")
 _MOST_DENSE = 8
 # Past this many states, they share what the prior allows the units to read and to feed.
 _FEW_STATES = 4
+# Factors on the least squared error, within which a smaller linear model serves as a start.
+_AS_GOOD, _GOOD_ENOUGH = 1.15, 3.0
 # A may be so many times slower than the linear model's, which can also miss a mode altogether.
 _SLOWER, _LEAST_RADIUS = 3.0, 0.97
 
@@ -44,16 +46,16 @@ class Recipe(NamedTuple):
     Attributes
     ----------
     origin
-        Which linear model it starts from: the leanest that will do, the least that does about as
-        well as any, the next larger, or the best. A number is a start from nothing, with so many
-        more states than outputs.
+        Which linear model it starts from: the smallest with a state beside the outputs, the
+        leanest that will do, the least that does about as well as any, the next larger, or the
+        best. A number is a start from nothing, with so many more states than outputs.
     gated
         Whether the state gates the units, which gives rectifiers and saturations their corners.
     sharpness
         How steep the units start. Training seldom turns a soft unit into a switch.
     """
 
-    origin: Literal["lean", "least", "larger", "best"] | int
+    origin: Literal["smallest", "lean", "least", "larger", "best"] | int
     units: int
     wiring: Wiring
     gated: bool = False
@@ -63,7 +65,7 @@ class Recipe(NamedTuple):
 RECIPES = (
     Recipe("least", 6, "full"),
     Recipe("lean", 4, "output", gated=True),
-    Recipe("lean", 2, "state", sharpness=20),
+    Recipe("smallest", 2, "state", sharpness=20),
     Recipe("least", 4, "input"),
     Recipe("larger", 8, "full"),
     Recipe(2, 5, "full", gated=True),
@@ -91,10 +93,18 @@ class Starts:
         usable = [t for t in usable if t.candidate.order <= self._most_states] or [best]
         usable.sort(key=lambda trial: (trial.candidate.order, np.log(trial.fitted).mean()))
         losses = np.array([np.log(trial.fitted).mean() for trial in usable])
-        lean, least = (usable[np.argmax(losses <= losses.min() + np.log(s))] for s in (3, 1.15))
+        least = usable[np.argmax(losses <= losses.min() + np.log(_AS_GOOD))]
+        # The winner may owe its fit to modes that stand in for the nonlinearity.
+        plain = min(losses[[trial is not best for trial in usable]], default=np.inf)
+        lean = usable[np.argmax(losses <= plain + np.log(_GOOD_ENOUGH))]
         larger = next((t for t in usable if t.candidate.order > least.candidate.order), least)
+        # Modes that add little to a linear fit may matter once the nonlinearity is explained.
+        larger = best if larger.candidate.order < best.candidate.order <= _MOST_DENSE else larger
         best = best if best.candidate.order <= self._most_states else least
-        origins = {"lean": lean, "least": least, "larger": larger, "best": best}
+        outputs, winning = self._problem.samples.y.shape[1], self._linear[0].candidate.order
+        smallest = next((t for t in usable if outputs < t.candidate.order <= winning), lean)
+        origins = {"smallest": smallest, "lean": lean, "least": least}
+        origins |= {"larger": larger, "best": best}
         return {name: trial.candidate for name, trial in origins.items()}
 
     @cached_property
@@ -126,7 +136,9 @@ class Starts:
         # About how far the state moves in a sample, as a share of its range.
         position, speed = self._changes[1:] if kind == "integrating" else self._changes[:2]
         step = float(np.clip(2 * speed / position, 0.01, 1))
-        loss: Loss = "Box–Jenkins" if problem.feedback or (cycle + place) % 2 else "output error"
+        # An integrator's errors add up, so they are never white.
+        is_coloured = problem.feedback or kind == "integrating" or (cycle + place) % 2
+        loss: Loss = "Box–Jenkins" if is_coloured else "output error"
         loss = "prediction error" if problem.horizon else loss
         # An input with no linear effect may still have another.
         inputs = best.inputs
@@ -191,7 +203,10 @@ class Starts:
             for name in ("V_y", "G") if spreads["W_u"].any() else ():
                 spreads[name] *= 0
         if kind == "integrating":
-            spreads["A"][:, 0] = spreads["W_x"][:, 0] = spreads["G"][:, 0] = 0
+            spreads["A"][:, 0] = 0
+            # What is integrated may be measured nonlinearly, as a battery's charge is.
+            for name in ("W_x", "G") if recipe.wiring != "output" else ():
+                spreads[name][:, 0] = 0
             # Friction acts on a speed. Units that moved the position too would learn to hide drift.
             spreads["V_x"][0] *= recipe.wiring != "state"
         return spreads
