@@ -71,7 +71,7 @@ test: $(DEV) ## Run the tests
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 \
 		--dist loadfile
 
-test-newest: $(NEWEST)/bin/python ## Run them on the newest Python, with PyTensor (needs micromamba)
+test-newest: $(NEWEST)/bin/python ## Run them on the Python of .python-version, with PyTensor
 	$(MAKE) test VENV=$(NEWEST)
 
 test-arm: $(NEWEST)/bin/python ## Run the kernels' tests on aarch64 (needs micromamba and qemu-user)
@@ -105,8 +105,7 @@ $(BIN)/pip:
 	exit 1
 
 $(NEWEST)/bin/python:
-	micromamba create --quiet --yes --prefix $(NEWEST) --override-channels --channel conda-forge \
-		python=3.14 pip
+	python$$(cat .python-version) -m venv $(NEWEST)
 
 # The extra gives Aesara on Python 3.12, and changes nothing elsewhere.
 $(BASE): requirements.txt setup.py | $(BIN)/pip
