@@ -275,3 +275,15 @@ def test_dry_friction_behind_an_integrator():
 
     linear, auto = (free_run_error(fit(*record(0), m), *record(1)) for m in ("n4sid-em", "auto"))
     assert auto < 0.1 * linear
+
+
+def test_a_short_noisy_record_gets_no_model_that_only_interpolates_it():
+    def record(rng, samples):
+        u = rng.uniform(-1, 1, (samples, 2))[np.arange(samples) // 6]
+        y = lfilter([0, 0.3], [1, -1.5, 0.7], u[:, 0]) + lfilter([0, 0.2], [1, -0.9], u[:, 1])
+        return u, y + lfilter([0.1], [1, -0.7], rng.normal(size=samples))
+
+    for rng in map(np.random.default_rng, range(4)):
+        model = fit(*record(rng, 120), "n4sid-em")
+        # The noise alone leaves 0.14.
+        assert free_run_error(model, *record(rng, 1000)) < 0.3

@@ -240,7 +240,9 @@ class StateSpaceFamily(Family[Candidate]):
         deviance = noise.deviance(own, ages) + parameters * np.log(len(ages))
         if parameters > _INTERPOLATES * np.isfinite(own).sum():
             raise np.linalg.LinAlgError("the model could fit any values at all")
-        doubt = 0.0 if problem.horizon or problem.validation else _doubt(candidate, model)
+        # Slopes say little of how far bounded units can stray.
+        is_exempt = problem.horizon or problem.validation or not is_linear(candidate.network)
+        doubt = 0.0 if is_exempt else _doubt(candidate, model)
         return Trial(candidate, errors, fitted, deviance, parameters, doubt=doubt)
 
     def _validate(self, candidate: Candidate, validation: Validation) -> np.ndarray:

@@ -133,6 +133,8 @@ class Comparison(NamedTuple):
         return -np.log(max(1 - luck, 1 / _DECISIVE)) + self.feedback * np.log(_FEEDBACK_GAIN)
 
     def beats(self, rich: Scored, simple: Scored) -> bool:
+        # Networks are charged no doubt, so here their rival is not either.
+        simple = self.score(simple.trial._replace(doubt=0.0))
         gap, standard_error = simple.behind(rich)
         judged = min(rich.counts.sum() / simple.counts.sum(), 1)
         return gap > min(standard_error, _MOST_DOUBT) + self.least_gain(simple, judged)
@@ -153,8 +155,7 @@ class Comparison(NamedTuple):
         """The mean of several models, as the first one's trial."""
         trials = [member.trial for member in members]
         errors = np.mean([trial.held_out for trial in trials], axis=0)
-        doubt = sum(trial.doubt for trial in trials) / len(trials) ** 2
-        return self.score(trials[0]._replace(held_out=errors, doubt=doubt))
+        return self.score(trials[0]._replace(held_out=errors))
 
     def team(self, ranking: Sequence[Scored], most: int) -> list[Scored]:
         """The first, and the next that are not clearly worse.
