@@ -132,7 +132,7 @@ def test_text_among_the_samples_is_no_footer(load):
 
 
 def test_a_workbook_with_a_total_and_an_error(tmp_path):
-    frame = pd.DataFrame({"t": T, "u": U, "y": Y, "ratio": [1, "#DIV/0!"] * 15})
+    frame = pd.DataFrame({"t": T, "u": U, "y": Y, "ratio": [1, "#DIV/0!"] * 15}, dtype=object)
     frame.loc[N] = ["Total", 1, 2, 3]
     frame.to_excel(tmp_path / "a.xlsx", index=False)
     assert_whole(read(tmp_path / "a.xlsx", "u", "y"))

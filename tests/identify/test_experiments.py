@@ -209,6 +209,15 @@ def test_what_the_user_knows_is_obeyed(fit, rng):
     assert np.abs(model.linearize(0.0).poles).max() < 1
 
 
+def test_a_network_that_must_be_stable_comes_to_rest_however_slowly():
+    rng = np.random.default_rng(1)
+    u = levels(rng, 600, 10)
+    data = ts.Dataset(u, noisy(rng, 0.3 * u + np.cumsum(u) / 50, 0.01))
+    known = {"delay": 3, "feedthrough": False, "stable": True, "at_rest": False}
+    model = ts.fit(data, "residual", progress=False, **known)
+    assert all(np.abs(model.linearize(held).poles).max() < 1 for held in (-0.7, 0.0, 0.7))
+
+
 def test_validation_records_score_the_model_and_do_not_train_it(fit, rng):
     u, other = levels(rng, 800, 10), levels(rng, 800, 10)
     held = ts.Dataset(other, noisy(rng, first_order(other), 0.3))

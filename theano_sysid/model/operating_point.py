@@ -15,7 +15,8 @@ from .stepper import as_row
 if TYPE_CHECKING:
     from .model import Model
 
-_SETTLING_STEPS = 300
+# A slow network may need the longer run before the search finds its equilibrium.
+_SETTLING_STEPS = 300, 30_000
 # In the search for an equilibrium, what must hold outweighs what is wished, and that a tie-break.
 _MUST, _WISH, _TIE = 1e4, 1.0, 1e-4
 # The most that a whitened state may move in one step and still be at rest.
@@ -105,7 +106,6 @@ def _equilibrium(
     n, free = dynamics.order, dynamics.unmeasured
     u_weight = _TIE if u is None else _MUST if y is None else _WISH
     u_start, y_wish = u_mean if u is None else u, free if y is None else y
-    start = _settled(model, dynamics, u_start, y_wish)
     weights = np.concatenate([np.full(n, _MUST), _WISH * ~np.isnan(y_wish) / y_scale])
     scales = np.concatenate([np.ones(n), u_scale])
     pull = np.diag(np.concatenate([np.full(n, _TIE**2), np.full(len(u_scale), u_weight)]))
@@ -124,16 +124,20 @@ def _equilibrium(
         J[:n, :n] -= np.eye(n)
         return np.vstack([weights[:, None] * J, pull])
 
-    found = least_squares(residuals, np.zeros(len(scales)), jacobian, method="lm", max_nfev=2000)
-    if not np.abs(found.fun[:n]).max() < _MUST * _AT_REST:
-        raise ValueError("found no equilibrium there; give other values of u or y, or a state")
-    state, u_found = point(found.x)
-    return state, u_start if u_weight == _MUST else u_found
+    for steps in _SETTLING_STEPS:
+        start = _settled(model, dynamics, u_start, y_wish, steps)
+        found = least_squares(residuals, 0 * scales, jacobian, method="lm", max_nfev=2000)
+        if np.abs(found.fun[:n]).max() < _MUST * _AT_REST:
+            state, u_found = point(found.x)
+            return state, u_start if u_weight == _MUST else u_found
+    raise ValueError("found no equilibrium there; give other values of u or y, or a state")
 
 
-def _settled(model: Model, dynamics: Dynamics, u: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _settled(
+    model: Model, dynamics: Dynamics, u: np.ndarray, y: np.ndarray, steps: int
+) -> np.ndarray:
     """The state after a while of constant `u` and `y`; zero if nothing would hold it."""
     if np.isnan(y).all() and model.summary.kind != "stable":
         return dynamics.start
-    held = (np.tile(values, (1, _SETTLING_STEPS, 1)) for values in (u, y))
+    held = (np.tile(values, (1, steps, 1)) for values in (u, y))
     return model.runner.run(*held).final_states[0]

@@ -75,7 +75,7 @@ class Search:
             if isinstance(result, Result):
                 results.append(result)
             elif alone or not results:
-                raise ValueError(f"every {family.method} model overflowed on these data")
+                raise ValueError(f"every {family.method} model was unstable on these data")
             else:
                 dropped[kind.method] = result
                 if holder:

@@ -12,6 +12,7 @@ from ...optimise.threads import on_all_cores
 from ..alignment import aligned
 from ..family import Finished, Folds, Problem, Round, Trial
 from ..statespace import Candidate, StateSpaceFamily
+from .equilibria import radius_at_rest
 from .starts import RECIPES, Starts
 from .variations import UNITS, ResidualCandidate, by_evidence, grown, tightened
 
@@ -100,6 +101,8 @@ class ResidualFamily(StateSpaceFamily):
             else:
                 candidate = self.descend(candidate, short, iterations)
         trial = super().train(candidate, folds, seconds)
+        if self.problem.known.stable and radius_at_rest(trial.candidate) >= 1:
+            raise np.linalg.LinAlgError("the network is unstable, and the plant is not")
         if self.problem.horizon or self.problem.validation:
             return trial
         return trial._replace(held_out=trial.held_out + self._memory(trial.candidate))
