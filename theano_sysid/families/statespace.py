@@ -35,6 +35,8 @@ _LONGEST_LEAD = 50_000
 _JUDGING = 2
 # The held-out errors hold part of the weights' variance already, and slopes overstate the rest.
 _DOUBT_SHARE, _REVERSED_SAMPLES = 1 / 3, 8000
+# For a slow pole they overstate it without bound, so it adds at most so many times those errors.
+_MOST_DOUBT = 3.0
 # With so many parameters for each value, the errors fall to rounding, and the jackknife's too.
 _INTERPOLATES = 0.75
 # In the logarithm of the squared error: twice the error.
@@ -241,8 +243,9 @@ class StateSpaceFamily(Family[Candidate]):
         if parameters > _INTERPOLATES * np.isfinite(own).sum():
             raise np.linalg.LinAlgError("the model could fit any values at all")
         # Slopes say little of how far bounded units can stray.
-        is_exempt = problem.horizon or problem.validation or not is_linear(candidate.network)
-        doubt = 0.0 if is_exempt else _doubt(candidate, model)
+        is_exempt = problem.horizon or problem.validation or self.is_nonlinear
+        most = _MOST_DOUBT * np.nanmean(errors**2, axis=0)
+        doubt = 0.0 if is_exempt else np.fmin(_doubt(candidate, model), most)
         return Trial(candidate, errors, fitted, deviance, parameters, doubt=doubt)
 
     def _validate(self, candidate: Candidate, validation: Validation) -> np.ndarray:
@@ -339,7 +342,7 @@ def _doubt(candidate: Candidate, model: Simulator) -> np.ndarray | float:
         response(model, runs, point, y_hat, Point(w, 0 * point.x0)) for w in candidate.shifts
     )
     variance = sum(np.mean(change**2, axis=0) for change in changes)
-    return _DOUBT_SHARE * np.fmin(variance, 1e30)
+    return _DOUBT_SHARE * variance
 
 
 def _settled(candidate: Candidate, objective: Objective, x0: np.ndarray) -> Point:

@@ -17,8 +17,8 @@ _LEVEL_WEIGHT = 0.3
 # A slow pole that is missing costs little, and a false one ramps for ever. So each must lower the
 # held-out error by a tenth, or the one-step error by a hundredth.
 _SLOW_LOSS, _SLOW_DEVIANCE = 0.2, 0.02
-# About how many models a family tries.
-_TRIED = 200
+# The independent errors that luck explains for the best of a family, which tries about 200 models.
+_EXPLAINED = 2 * np.log(200)
 # A factor in the squared error that is no luck, however little the data show.
 _DECISIVE = 100.0
 # A model that fails in one block alone has a large standard error, which is no excuse.
@@ -93,11 +93,6 @@ def _gap(one: Scored, other: Scored) -> float:
     return one.behind(other)[0] + _SLOW_LOSS * (one.trial.slow_poles - other.trial.slow_poles)
 
 
-def is_likelier(rich: Scored, simple: Scored) -> bool:
-    """Whether its one-step predictions are clearly better, with its parameters paid for."""
-    return simple.trial.deviance - rich.trial.deviance > _LIKELIER * simple.counts.sum()
-
-
 def _deviance(scored: Scored) -> float:
     return scored.trial.deviance + _SLOW_DEVIANCE * scored.trial.slow_poles * scored.counts.sum()
 
@@ -125,11 +120,11 @@ class Comparison(NamedTuple):
     def least_gain(self, simple: Scored, judged: float = 1.0) -> float:
         """What the best of a family of richer models must gain in loss on a simpler one.
 
-        By luck it explains about 2 log(`_TRIED`) of the simple one's independent errors, or of
+        By luck it explains about `_EXPLAINED` of the simple one's independent errors, or of
         the conditions met, if those are fewer. Outside those, a richer model strays further.
         The richer one is judged on this share of the samples.
         """
-        luck = 2 * np.log(_TRIED) / min(simple.independent, self.excursions) / judged
+        luck = _EXPLAINED / min(simple.independent, self.excursions) / judged
         return -np.log(max(1 - luck, 1 / _DECISIVE)) + self.feedback * np.log(_FEEDBACK_GAIN)
 
     def beats(self, rich: Scored, simple: Scored) -> bool:
@@ -138,6 +133,14 @@ class Comparison(NamedTuple):
         gap, standard_error = simple.behind(rich)
         judged = min(rich.counts.sum() / simple.counts.sum(), 1)
         return gap > min(standard_error, _MOST_DOUBT) + self.least_gain(simple, judged)
+
+    def is_likelier(self, rich: Scored, simple: Scored) -> bool:
+        """Whether its one-step predictions are clearly better, with its parameters paid for.
+
+        That counts for nothing among so few conditions that a network could learn each by heart.
+        """
+        gain = (simple.trial.deviance - rich.trial.deviance) / simple.counts.sum()
+        return gain > _LIKELIER and self.excursions > _EXPLAINED
 
     def rank(self, field: Sequence[Scored]) -> Iterator[Scored]:
         """Each is the most probable of those that are tied with the best that is left."""

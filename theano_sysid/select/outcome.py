@@ -1,11 +1,12 @@
 """What a search found, and the model that is made of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..families.family import Family, Finished
-from .comparison import Comparison, Scored, is_likelier
+from .comparison import Comparison, Scored
 
 # So many of a family's means are given an observer before the family is given up.
 _MOST_TEAMS = 4
@@ -57,6 +58,23 @@ class Outcome(NamedTuple):
         return self._replace(winner=winner, losses=losses | {winner.family.method: 0.0})
 
 
+def best_of(comparison: Comparison, results: Sequence[Result]) -> Result:
+    """Of families that are given in order of simplicity."""
+    winner = results[0]
+    for rival in results[1:]:
+        if rival.family.is_nonlinear:
+            wins = comparison.beats(rival.mean, winner.mean)
+        else:
+            wins = next(comparison.rank([winner.mean, rival.mean])) is rival.mean
+        winner = rival if wins else winner
+    return winner
+
+
+def best_simple(comparison: Comparison, results: Sequence[Result]) -> Result:
+    """What a network has to beat: the best linear model, or else the user's equations."""
+    return best_of(comparison, [r for r in results if not r.family.is_nonlinear] or results[:1])
+
+
 def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
     """The best model that is also good in use.
 
@@ -66,6 +84,7 @@ def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
     if outcome.winner.family.is_nonlinear and outcome.winner is not outcome.results[0]:
         return _with_sound_observer(outcome, first)
     # A linear model can mimic friction along one trajectory, with modes that no observer finds.
+    is_likelier = outcome.comparison.is_likelier
     for rival in outcome.results[1:]:
         is_likely = any(is_likelier(member, outcome.winner.mean) for member in rival.members)
         if rival.family.is_nonlinear and is_likely:
@@ -77,7 +96,8 @@ def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
 
 def _with_sound_observer(outcome: Outcome, first: Finished) -> tuple[Outcome, Finished]:
     """If a network is worse in use than the simplest family: its reserves, then that family."""
-    winner, simplest, finished = outcome.winner, outcome.results[0], first
+    winner, finished = outcome.winner, first
+    simplest = best_simple(outcome.comparison, outcome.results)
     fallback = simplest.finished() if simplest.family.method in outcome.losses else None
     for tried in range(1, _MOST_TEAMS + 1):
         if finished.cold_loss < (fallback.cold_loss if fallback else np.inf):

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..families.family import Family, Folds, Problem, Round, Trial
 from ..optimise.threads import on_all_cores
-from .comparison import Comparison, Scored, is_likelier
+from .comparison import Comparison, Scored
 from .folds import Information
-from .outcome import Outcome, Result
+from .outcome import Outcome, Result, best_of, best_simple
 from .watch import Watch
 
 # Counting back from the last round, each may read so many times fewer samples.
@@ -57,7 +57,7 @@ class Search:
         `wanted` names the one whose model is returned, however it does.
         """
         results: list[Result] = []
-        dropped: dict[str, float] = {}
+        dropped: dict[str, tuple[float, Result]] = {}
         comparison = self._comparison(self._all)
         for number, kind in enumerate(families):
             alone = kind.method == wanted
@@ -70,28 +70,22 @@ class Search:
             scale = self._effort.scale * (1 if wanted in (None, kind.method) else _FOR_STARTS)
             rounds = [Round(scale * s, keep) for s, keep in family.rounds(self._values)]
             span = np.array([number, number + 1]) / len(families)
-            holder = results[0] if results and not alone and kind.is_nonlinear else None
+            is_tested = results and not alone and kind.is_nonlinear
+            holder = best_simple(comparison, results) if is_tested else None
             result = self._halve(family, rounds, span, holder)
             if isinstance(result, Result):
                 results.append(result)
             elif alone or not results:
                 raise ValueError(f"every {family.method} model was unstable on these data")
             else:
-                dropped[kind.method] = result
+                dropped[kind.method] = result, holder or results[0]
                 if holder:
                     break
         rivals = [result for result in results if wanted in (None, result.family.method)]
-        winner = rivals[0]
-        for rival in rivals[1:]:
-            if rival.family.is_nonlinear:
-                wins = comparison.beats(rival.mean, winner.mean)
-            else:
-                wins = next(comparison.rank([winner.mean, rival.mean])) is rival.mean
-            winner = rival if wins else winner
+        winner = best_of(comparison, rivals)
         losses = {result.family.method: result.mean.behind(winner.mean)[0] for result in rivals}
-        losses |= {
-            name: gap + results[0].mean.behind(winner.mean)[0] for name, gap in dropped.items()
-        }
+        for name, (gap, rival) in dropped.items():
+            losses[name] = gap + rival.mean.behind(winner.mean)[0]
         return Outcome(winner, results, losses, comparison)
 
     def _halve(
@@ -208,7 +202,7 @@ def _affordable(family: Family, field: list, folds: Folds, seconds: float) -> li
 
 def _shows_promise(comparison: Comparison, newcomer: Scored, holder: Scored) -> bool:
     """Whether a briefly trained model is likelier, wins already, or fits closer than by luck."""
-    if is_likelier(newcomer, holder):
+    if comparison.is_likelier(newcomer, holder):
         return True
     if comparison.beats(newcomer, holder):
         return holder.behind(newcomer)[0] > _WORTHWHILE
