@@ -3,7 +3,7 @@
 VENV ?= .venv
 # The packages that `make benchmark` compares with need NumPy 2, which Aesara refuses, so they live apart.
 PEERS ?= .venv-peers
-# The newest Python for which every dependency has a wheel, and the same for aarch64.
+# The newest Python for which every dependency has a wheel (.python-version), and the same for aarch64.
 NEWEST ?= .venv-newest
 ARM ?= .venv-arm
 DEVICE ?= cpu
