@@ -242,11 +242,12 @@ class StateSpaceFamily(Family[Candidate]):
         deviance = noise.deviance(own, ages) + parameters * np.log(len(ages))
         if parameters > _INTERPOLATES * np.isfinite(own).sum():
             raise np.linalg.LinAlgError("the model could fit any values at all")
+        trial = Trial(candidate, errors, fitted, deviance, parameters)
         # Slopes say little of how far bounded units can stray.
-        is_exempt = problem.horizon or problem.validation or self.is_nonlinear
+        if problem.horizon or problem.validation or self.is_nonlinear:
+            return trial
         most = _MOST_DOUBT * np.nanmean(errors**2, axis=0)
-        doubt = 0.0 if is_exempt else np.fmin(_doubt(candidate, model), most)
-        return Trial(candidate, errors, fitted, deviance, parameters, doubt=doubt)
+        return trial._replace(doubt=np.fmin(_doubt(candidate, model), most))
 
     def _validate(self, candidate: Candidate, validation: Validation) -> np.ndarray:
         """The errors on other records, whose first samples set the state."""

@@ -95,7 +95,7 @@ def finish(outcome: Outcome) -> tuple[Outcome, Finished]:
 
 
 def _with_sound_observer(outcome: Outcome, first: Finished) -> tuple[Outcome, Finished]:
-    """If a network is worse in use than the simplest family: its reserves, then that family."""
+    """If a network is worse in use than the best simple model: its reserves, then that model."""
     winner, finished = outcome.winner, first
     simplest = best_simple(outcome.comparison, outcome.results)
     fallback = simplest.finished() if simplest.family.method in outcome.losses else None
