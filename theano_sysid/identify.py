@@ -244,7 +244,12 @@ def _identify(
     )
     network, *others = (delayed(each, finished.delays) for each in (network, *finished.replicates))
     replicates = Replicates.of(network, others)._replace(scales=scales)
-    coverage = Coverage.of(problem.samples, finished.ignored, max(finished.delays, default=0))
+    coverage = Coverage.of(
+        problem.samples,
+        finished.ignored,
+        max(finished.delays, default=0),
+        finished.kind == "stable",
+    )
     inputs = np.concatenate([[u.min(axis=0), u.max(axis=0)] for u in data.u])
     model = Model(
         network, whitening, data.input_names, data.output_names, data.dt,

@@ -31,10 +31,15 @@ _SPREAD = 3.0
 _MOST_ADDED, _LEAST_GAIN = 16, 0.02
 # A mode is slow if all records together span fewer of its time constants, or radians, than this.
 _SWINGS = 20
+# Modes that outlast all records can fit any misfit, as a Fourier series does. Each counts as so
+# many more slow ones.
+_UNDAMPED = 4
 # Once time is up, no higher order is screened; and there a state costs this much log error.
 _HURRIED_ORDER, _STATE_PRICE = 8, 0.01
 # Starts of up to so many times the order that seems needed may hold modes that training brings out.
 _SPARE = 2
+# A predictor is also tried on forecasts this long, between its own loss and the free run's.
+_FAR = 100
 _SUBSPACE_VALUES = 120_000
 # A pole is tried as an integrator only if its time constant is longer than this many samples,
 # and than half the longest record: where the two look alike, the slow pole is the safer.
@@ -87,7 +92,8 @@ class LinearFamily(StateSpaceFamily):
         resizes = (
             self._enlarged(leaders[0]),
             self._pruned(leaders[0], leaders[0].order // 4),
-            self._without(leaders[0], self._slow(leaders[0])),
+            self._without(leaders[0], self._slowness(leaders[0]) > 0),
+            self._without(leaders[0], self._slowness(leaders[0]) > 1),
         )
         return [*filter(None, resizes), *proposals]
 
@@ -100,12 +106,15 @@ class LinearFamily(StateSpaceFamily):
         counts = np.cumsum(np.bincount(mode)[weakest])
         return self._without(leader, np.isin(mode, weakest[: max(np.sum(counts <= count), 1)]))
 
-    def _slow(self, candidate: Candidate) -> np.ndarray:
-        """The states whose modes are so slow that they may stand for drift."""
-        A = candidate.network.weights["A"]
+    def _slowness(self, candidate: Candidate) -> np.ndarray:
+        """For each state, how many slow poles it counts as: its mode may stand for drift."""
+        A, samples = candidate.network.weights["A"], len(self.problem.samples.y)
         mode = modal.blocks(A)
-        rates = [np.abs(1 - np.linalg.eigvals(A[mode == k][:, mode == k])).min() for k in mode]
-        return is_slow(np.array(rates), len(self.problem.samples.y))
+        poles = [np.linalg.eigvals(A[mode == k][:, mode == k]) for k in mode]
+        rates, decays = np.transpose([(abs(1 - p).min(), 1 - abs(p).max()) for p in poles])
+        undamped = (decays * samples < 1) & (candidate.kind != "unstable")
+        undamped[0] &= candidate.kind != "integrating"
+        return is_slow(rates, samples) + _UNDAMPED * undamped
 
     def _without(self, leader: Candidate, dropped: np.ndarray) -> Candidate | None:
         if dropped.all() or not dropped.any():
@@ -159,7 +168,7 @@ class LinearFamily(StateSpaceFamily):
             )
             candidate = replace(solved, spreads=candidate.spreads, damping=FRESH_DAMPING)
         trial = super().train(candidate, folds, seconds)
-        return trial._replace(slow_poles=int(self._slow(trial.candidate).sum()))
+        return trial._replace(slow_poles=int(self._slowness(trial.candidate).sum()))
 
     def finish(self, members: Sequence[Candidate]) -> Finished:
         """A fitted model starts from zero, so that is made its mean state."""
@@ -261,7 +270,8 @@ class LinearFamily(StateSpaceFamily):
         def varied(base: Candidate, **changes: object) -> Candidate:
             form = {"loss": base.loss, "kind": base.kind, "start": base.start, "direct": direct}
             new = self.candidate(base.network, base.inputs, **form | changes)  # type: ignore[arg-type]
-            return replace(new, windows=base.windows, x0=base.x0)
+            horizon = base.horizon if new.is_fed else 1
+            return replace(new, windows=base.windows, x0=base.x0, horizon=horizon)
 
         if direct and known.feedthrough is None and leader.network.architecture.inputs:
             yield varied(leader, direct=False)
@@ -276,6 +286,8 @@ class LinearFamily(StateSpaceFamily):
         if not self.problem.horizon:
             yield varied(leader, loss="Box–Jenkins")
             yield varied(leader, loss="output error")
+            if leader.is_fed:
+                yield replace(varied(leader), horizon=min(self.problem.samples.longest // 2, _FAR))
         if leader.kind == "stable" and known.stable is None:
             with suppress(np.linalg.LinAlgError):
                 basis = modal_basis(leader.network.weights["A"])
@@ -312,4 +324,4 @@ def _is_direct(candidate: Candidate) -> bool:
 
 
 def _form(c: Candidate) -> tuple:
-    return c.order, c.inputs, c.loss, c.kind, c.start, _is_direct(c)
+    return c.order, c.inputs, c.loss, c.kind, c.start, c.horizon, _is_direct(c)

@@ -55,6 +55,8 @@ class Candidate:
         An integrator is the first state, and feeds no other.
     radius
         The most that the modulus of a stable pole of A may be.
+    horizon
+        A predictor is trained on forecasts of up to so many samples, unless the user names another.
     windows, x0
         Where it was last trained, and the first state of each window.
     shifts, x0_shifts
@@ -71,6 +73,7 @@ class Candidate:
     kind: Kind
     start: Start = "free"
     radius: float = 1.0
+    horizon: int = 1
     damping: float = FRESH_DAMPING
     windows: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     x0: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
@@ -158,7 +161,7 @@ class StateSpaceFamily(Family[Candidate]):
             columns * (n + 20 if h else 10) + bool(h) * wide * (wide + 5 * many)
         )
         point = p * columns**2 / 2 + derivatives + 6 * wide**2 + 300 * many + 2500
-        horizon = self.problem.known.horizon or 1
+        horizon = self.problem.known.horizon or candidate.horizon
         points = samples * (1 + (horizon > 1) * horizon / spacing(horizon, samples))
         return (points * point + columns**3) / _RATE + _OVERHEAD
 
@@ -181,7 +184,7 @@ class StateSpaceFamily(Family[Candidate]):
         horizon: int | None = None,
     ) -> tuple[Candidate, Posterior, Point]:  # fmt: skip
         """After at most so many iterations; with its cost, and the point that it reached."""
-        horizon = horizon or self.problem.known.horizon or 1
+        horizon = horizon or self.problem.known.horizon or candidate.horizon
         samples, stop = candidate.inputs.samples, self.problem.stop
         objective = Objective.of(samples, windows, candidate.is_fed, horizon, folds=folds)
         point = Point(candidate.w, candidate.x0)

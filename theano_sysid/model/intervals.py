@@ -1,4 +1,4 @@
-"""Prediction intervals: the noise, the weights' uncertainty, and inputs that training never saw."""
+"""Prediction intervals: the noise, the weights' uncertainty, and conditions new to the model."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -24,9 +24,10 @@ _STEPS_A_HORIZON, _LEAST_ORIGINS = 30_000, 30
 _ENVELOPE_MEMORIES, _SHARES = 4, np.array([0, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
 # A fresh draw of the same random input overshoots the old extremes by about this share of the span.
 RANGE_MARGIN = 0.1
-# Beyond the training inputs, the output is in doubt by this many of its standard deviations for
-# each of the input's: where the data showed an effect, where they showed none, and at the most.
+# Beyond the training range, the output is in doubt by this many of its standard deviations for
+# each of the signal's: where the data showed an effect, where they showed none, and at the most.
 _DOUBT, _IGNORED_DOUBT, _MOST_DOUBT = 0.2, 1.0, 3.0
+_ANY_LEVEL = np.array([[-np.inf], [np.inf]])
 
 
 class Interval(NamedTuple):
@@ -235,15 +236,17 @@ class Coverage(NamedTuple):
     """Where the whitened training inputs lay, along each input and each principal axis.
 
     `doubts` is the output's uncertainty for each unit beyond, and `memory` the samples it lasts.
+    `levels` bounds the whitened outputs: familiar inputs, held longer, take a slow plant past them.
     """
 
     axes: np.ndarray
     bounds: np.ndarray
     doubts: np.ndarray
     memory: np.ndarray
+    levels: np.ndarray = _ANY_LEVEL
 
     @classmethod
-    def of(cls, samples: Samples, ignored: np.ndarray, delay: int) -> "Coverage":
+    def of(cls, samples: Samples, ignored: np.ndarray, delay: int, stable: bool) -> "Coverage":
         u = samples.u
         axes = np.vstack([np.eye(u.shape[1]), np.linalg.eigh(u.T @ u)[1].T, ignored])
         bounds = np.transpose([(along.min(), along.max()) for along in map(u.dot, axes)]).reshape(
@@ -252,16 +255,20 @@ class Coverage(NamedTuple):
         bounds += RANGE_MARGIN * np.ptp(bounds, axis=0) * [[-1], [1]]
         doubts = np.where(np.arange(len(axes)) < 2 * u.shape[1], _DOUBT, _IGNORED_DOUBT)
         memory = correlation_length(bridged(samples.y[:100_000])) + delay
-        return cls(axes, bounds, doubts, memory)
+        levels = np.array([np.nanmin(samples.y, axis=0), np.nanmax(samples.y, axis=0)])
+        return cls(axes, bounds, doubts, memory, levels if stable else _ANY_LEVEL)
 
-    def variances(self, u: np.ndarray) -> np.ndarray:
-        """What whitened inputs add to the variance of the whitened outputs, sample by sample."""
+    def variances(self, u: np.ndarray, y_hat: np.ndarray, ages: np.ndarray) -> np.ndarray:
+        """What new conditions add to the variance of whitened predictions of these `ages`."""
         along = u @ self.axes.T
         beyond = np.abs(along - along.clip(*self.bounds))
         doubt = np.minimum((beyond * self.doubts).max(axis=1, initial=0), _MOST_DOUBT)
         share = 1 / self.memory
         drive = np.outer(np.r_[doubt**2, 0], share)
-        return free_run(np.diag(1 - share), drive, 0 * share)[1:]
+        of_inputs = free_run(np.diag(1 - share), drive, 0 * share)[1:]
+        of_levels = np.fmin(_DOUBT * np.abs(y_hat - y_hat.clip(*self.levels)), _MOST_DOUBT) ** 2
+        # A recent measurement has taken most of the error out.
+        return (of_inputs + of_levels) * np.minimum(ages * share, 1) ** 2
 
 
 def ages(y: np.ndarray, horizon: int) -> np.ndarray:

@@ -244,8 +244,8 @@ class Model:
     ) -> Interval:  # fmt: skip
         centre, scale = predict_ahead(self.runner, u, y, horizon, state), self.whitening.y_scale
         growth = 0.0 if self.summary.kind == "stable" else 1.0
-        y_hat = self.whitening.outputs(centre)
-        squares = self.errors.half_widths(y_hat, ages(y, horizon), level, growth) ** 2
+        y_hat, age = self.whitening.outputs(centre), ages(y, horizon)
+        squares = self.errors.half_widths(y_hat, age, level, growth) ** 2
         u, y = self.whitening.inputs(u), self.whitening.outputs(y)
         if self.replicates:
             variances = self.replicates.variances(
@@ -253,7 +253,7 @@ class Model:
             )
             squares += self.replicates.student(level) ** 2 * variances
         if self.coverage:
-            squares += ndtri((1 + level) / 2) ** 2 * self.coverage.variances(u)
+            squares += ndtri((1 + level) / 2) ** 2 * self.coverage.variances(u, y_hat, age)
         width = np.sqrt(squares) * scale
         return Interval(centre - width, centre + width)
 
