@@ -28,7 +28,7 @@ class FlatWeights:
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
-        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes.values())]).tolist()
+        ends = np.cumsum([0, *(math.prod(shape) for shape in shapes.values())]).tolist()
         self.slices = {name: slice(*ends[i : i + 2]) for i, name in enumerate(shapes)}
         self.size: int = ends[-1]
 

@@ -96,8 +96,11 @@ class Candidate:
 
     def pack(self, values: Mapping[str, np.ndarray | float]) -> np.ndarray:
         """Values for some of the weights, flat, in the padded architecture."""
-        full = {name: 0 * w + values.get(name, 0) for name, w in self.network.weights.items()}
-        return self.flat.pack(padded(Network(self.network.architecture, full)).weights)
+        flat = np.zeros(self.flat.size)
+        for name, value in values.items():
+            large = flat[self.flat.slices[name]].reshape(self.flat.shapes[name])
+            large[tuple(map(slice, self.network.weights[name].shape))] = value
+        return flat
 
     def at(self, w: np.ndarray) -> Network:
         large = Network(self.large.architecture, self.flat.unpack(w))

@@ -74,7 +74,7 @@ def resized(network: Network, order: int, hidden: int) -> Network:
     weights = {name: np.zeros(shape) for name, shape in architecture.shapes.items()}
     for name, values in weights.items():
         old = network.weights[name]
-        common = tuple(map(slice, np.minimum(old.shape, values.shape)))
+        common = tuple(map(slice, map(min, old.shape, values.shape)))
         values[common] = old[common]
     return Network(architecture, weights)
 

@@ -71,7 +71,8 @@ class Parameters:
             return normal[self.free], 0.0
         poles, right = np.linalg.eig(w[self.bounded])
         k = np.abs(poles).argmax()
-        slope = np.outer(np.linalg.pinv(right)[k], right[:, k]) * np.exp(-1j * np.angle(poles[k]))
+        left = np.linalg.lstsq(right.T, np.eye(len(poles))[k], rcond=1e-15)[0]
+        slope = np.outer(left, right[:, k]) * np.exp(-1j * np.angle(poles[k]))
         normal[self.bounded] = slope.real
         return normal[self.free], max(self.radius - abs(poles[k]), 0)
 
@@ -113,9 +114,10 @@ class Posterior:
         self._rest_inputs = objective.samples.u[firsts[self._resting]]
         # Windows that share their first state share a slot.
         shared = opens_record & (parameters.start == "common")
-        self._slots = np.unique(np.where(shared, -1, np.arange(len(firsts))), return_inverse=True)[
-            1
-        ]
+        _, self._slots = np.unique(np.where(shared, -1, range(len(firsts))), return_inverse=True)
+        slots = self._slots[objective.piece_windows]
+        self._piece_order = np.argsort(slots, kind="stable")
+        self._first_pieces = np.flatnonzero(np.diff(slots[self._piece_order], prepend=-1))
         self._ages, self._measured = objective.ages, ~np.isnan(objective.target)
         self._measured &= objective.classes[:, None] >= 0
         self._target = np.nan_to_num(objective.target)
@@ -243,9 +245,7 @@ class Posterior:
         return x0
 
     def _by_slot(self, pieces: np.ndarray) -> np.ndarray:
-        slots = self._slots[self.objective.piece_windows]
-        order = np.argsort(slots, kind="stable")
-        return np.add.reduceat(pieces[order], np.flatnonzero(np.diff(slots[order], prepend=-1)))
+        return np.add.reduceat(pieces[self._piece_order], self._first_pieces)
 
     def _rest_step(self, w: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The next states under the first inputs, I − their Jacobians, and the weights' effect."""

@@ -20,7 +20,7 @@ _FOR_STARTS = 0.3
 # A smaller gain in the log squared error is not worth a longer search and a larger model.
 _WORTHWHILE = 0.03
 # Fitted to noise alone, the best of a round's starts explains fewer independent errors than these.
-_LUCK_A_PARAMETER, _LUCK_OF_STARTS = 2.5, 25.0
+_LUCK_A_PARAMETER, _LUCK_OF_STARTS = 4.5, 25.0
 
 
 @dataclass(frozen=True)
