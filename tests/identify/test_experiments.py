@@ -251,3 +251,31 @@ def test_a_pendulums_filter_reaches_its_reported_error_from_any_start(rng, half_
         data = ts.Dataset(u[first : first + 300], y[first : first + 300])
         assert model.score(data) == model.score(data, horizon=5)
         assert model.score(data)["y1"].rmse < 2 * said
+
+
+def slow_and_slightly_curved(rng, samples):
+    u = np.column_stack([levels(rng, samples, hold) for hold in (70, 90, 110)])
+    y = sum(first_order(each, 1, tau) for each, tau in zip(u.T, (20, 60, 150), strict=True))
+    return u, noisy(rng, y + 0.1 * y**2, 0.01)
+
+
+def test_the_misfit_of_a_slow_plant_is_not_learned_as_undamped_modes():
+    for rng in map(np.random.default_rng, range(6)):
+        model = ts.fit(ts.Dataset(*slow_and_slightly_curved(rng, 550)), "n4sid-em", progress=False)
+        assert np.abs(model.linearize().poles).max() < 1 - 1 / 550
+
+
+def test_intervals_widen_where_familiar_inputs_lead_to_new_levels(rng):
+    u = np.sign(levels(rng, 3000, 5))
+    data = ts.Dataset(u, noisy(rng, first_order(u, tau=60), 0.005))
+    model = ts.fit(data, "n4sid-em", progress=False)
+    held = np.ones(400)
+    free, fed = (
+        np.subtract(*interval[::-1])[:, 0]
+        for interval in (
+            model.simulate_interval(held, first_order(held, tau=60)[:10]),
+            model.predict_interval(held, first_order(held, tau=60), 1),
+        )
+    )
+    assert free[-1] > 5 * free[20]
+    assert fed[-1] < 1.5 * fed[20]
