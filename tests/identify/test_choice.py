@@ -49,6 +49,15 @@ def test_a_network_with_no_observer_gives_way_to_the_next_and_not_to_the_linear_
     assert np.exp(outcome.losses["n4sid-em"] / 2) == pytest.approx(5, rel=0.1)
 
 
+@pytest.mark.parametrize(("deviance", "winner"), [(-800, "residual"), (0, "n4sid-em")])
+def test_a_reserve_that_is_behind_with_a_known_state_is_tried_if_likelier(deviance, winner):
+    linear = result("n4sid-em", [(1.0, 2.0)])
+    residual = result("residual", [(0.1, 5.0), (1.2, 1.2)], deviance=deviance)
+    losses = {"n4sid-em": linear.mean.behind(residual.mean)[0], "residual": 0.0}
+    outcome, _ = finish(Outcome(residual, [linear, residual], losses, COMPARISON))
+    assert outcome.winner.family.method == winner
+
+
 def test_the_summary_says_when_every_better_network_lacked_an_observer():
     outcome, _ = chosen([(0.1, np.inf), (0.2, 3.0), (1.1, 0.5)])
     assert outcome.winner.family.method == "n4sid-em"

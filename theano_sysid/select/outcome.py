@@ -106,7 +106,8 @@ def _with_sound_observer(outcome: Outcome, first: Finished) -> tuple[Outcome, Fi
             break
         family, _, _, reserves, *trials = winner
         winner = Result.of(family, outcome.comparison, reserves, family.most_members, *trials)
-        if not outcome.comparison.beats(winner.mean, simplest.mean):
+        pair = winner.mean, simplest.mean
+        if not (outcome.comparison.beats(*pair) or outcome.comparison.is_likelier(*pair)):
             break
         finished = winner.finished()
     if fallback:
