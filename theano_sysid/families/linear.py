@@ -39,7 +39,7 @@ _HURRIED_ORDER, _STATE_PRICE = 8, 0.01
 # Starts of up to so many times the order that seems needed may hold modes that training brings out.
 _SPARE = 2
 # A predictor is also tried on forecasts this long, between its own loss and the free run's.
-_FAR = 100
+_FAR, _EXACT = 100, 1e-7
 _SUBSPACE_VALUES = 120_000
 # A pole is tried as an integrator only if its time constant is longer than this many samples,
 # and than half the longest record: where the two look alike, the slow pole is the safer.
@@ -286,7 +286,8 @@ class LinearFamily(StateSpaceFamily):
         if not self.problem.horizon:
             yield varied(leader, loss="Box–Jenkins")
             yield varied(leader, loss="output error")
-            if leader.is_fed:
+            # Without noise there is no disturbance to hide, and rounding would decide.
+            if leader.is_fed and np.nanstd(self.errors(leader, leader.inputs.samples)) > _EXACT:
                 yield replace(varied(leader), horizon=min(self.problem.samples.longest // 2, _FAR))
         if leader.kind == "stable" and known.stable is None:
             with suppress(np.linalg.LinAlgError):
