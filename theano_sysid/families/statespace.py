@@ -122,6 +122,7 @@ class Candidate:
             architecture, self.order, free, self.pack(self.centre)[free],
             spreads[free] ** -2.0, self.start, bounded,
             min(self.radius, slowest_radius(self.inputs.raw.longest)),
+            integrates=self.kind == "integrating" and self.loss == "output error",
         )  # fmt: skip
 
     @property
@@ -198,8 +199,7 @@ class StateSpaceFamily(Family[Candidate]):
         elif not np.array_equal(windows, candidate.windows):
             point = _settled(candidate, objective, candidate.states(windows[:, 0]))
         # An integrator's errors add up, so even its output error is that of its rate.
-        integrates = candidate.kind == "integrating"
-        lags = {"output error": int(integrates), "Box–Jenkins": MOST_LAGS}.get(candidate.loss, 0)
+        lags = MOST_LAGS if candidate.loss == "Box–Jenkins" else candidate.parameters.integrates
         posterior = Posterior(candidate.parameters, objective, point.w, lags)
         steps = min(iterations, _MOST_ITERATIONS)
         point, damping = minimise(posterior, point, steps, stop, candidate.damping)

@@ -39,6 +39,8 @@ class Parameters:
         its eigenvalues may be.
     limits
         The least and the greatest value of each flat weight.
+    integrates
+        Its errors add up along a window, from the first.
     """
 
     architecture: Architecture
@@ -50,6 +52,7 @@ class Parameters:
     bounded: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), int))
     radius: float = 1.0
     limits: np.ndarray | None = None
+    integrates: bool = False
 
     def project(self, w: np.ndarray) -> np.ndarray:
         w = np.nan_to_num(w)
@@ -157,19 +160,25 @@ class Posterior:
         self.repeats = float(np.exp(np.log(correlation_length(residuals)).mean()))
 
     def _use_noise(self, noise: Noise) -> None:
-        """Each class has a twin, unfiltered and scaled down, for errors whose past is unknown."""
+        """Each class has two unfiltered twins: for errors of unknown past, and those with none.
+
+        An integrator's first error has no past to add up, and is all that fixes its first state.
+        """
         (outputs, lags), kinds = noise.taps.shape, self.objective.classes.max() + 1
         classes = outputs * self.objective.classes[:, None] + np.arange(outputs)
         self._counts = np.bincount(classes[self._measured], minlength=kinds * outputs)
-        classes += kinds * outputs * ~has_past(self._measured, self._ages, lags - 1)
+        twins = 1 * ~has_past(self._measured, self._ages, lags - 1)
+        twins[(self._ages == 0) & self.parameters.integrates] = 2
+        classes += kinds * outputs * twins
         classes[~self._measured] = -1
-        alone = np.sqrt(noise.variances / noise.marginals)[:, None] * np.eye(1, lags)
-        taps = np.vstack([noise.taps] * kinds + [alone] * kinds)
+        first = np.eye(1, lags).repeat(outputs, axis=0)
+        alone = np.sqrt(noise.variances / noise.marginals)[:, None] * first
+        taps = np.vstack([noise.taps] * kinds + [alone] * kinds + [first] * kinds)
         self._errors = Errors(self._target, classes, np.ones(len(taps)), taps)
 
     def variances(self, point: Point) -> np.ndarray:
         """The mean square of each class of errors."""
-        sums = sums_of_squares(self._outputs(point), self._errors).reshape(2, -1).sum(axis=0)
+        sums = sums_of_squares(self._outputs(point), self._errors).reshape(3, -1).sum(axis=0)
         return sums / np.maximum(self._counts, 1) + ROUNDING
 
     def cost(self, point: Point, variances: np.ndarray) -> float:
@@ -217,7 +226,7 @@ class Posterior:
         return J, np.where(self._measured, rows[:, :, -1], np.nan)
 
     def _weighted(self, variances: np.ndarray) -> Errors:
-        return self._errors._replace(scales=np.tile(variances * self.repeats, 2) ** -0.5)
+        return self._errors._replace(scales=np.tile(variances * self.repeats, 3) ** -0.5)
 
     def quadratic(self, point: Point, sums: Sums, pull: bool = True) -> Quadratic:
         """From sums over one group. Without `pull`, the priors add curvature but no slope."""

@@ -103,7 +103,8 @@ class ResidualFamily(StateSpaceFamily):
         trial = super().train(candidate, folds, seconds)
         if self.problem.known.stable and radius_at_rest(trial.candidate) >= 1:
             raise np.linalg.LinAlgError("the network is unstable, and the plant is not")
-        if self.problem.horizon or self.problem.validation:
+        # An integrator rightly remembers its first state.
+        if self.problem.horizon or self.problem.validation or candidate.kind == "integrating":
             return trial
         return trial._replace(held_out=trial.held_out + self._memory(trial.candidate))
 

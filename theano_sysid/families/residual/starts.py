@@ -136,8 +136,7 @@ class Starts:
         # About how far the state moves in a sample, as a share of its range.
         position, speed = self._changes[1:] if kind == "integrating" else self._changes[:2]
         step = float(np.clip(2 * speed / position, 0.01, 1))
-        # An integrator's errors add up, so they are never white.
-        is_coloured = problem.feedback or kind == "integrating" or (cycle + place) % 2
+        is_coloured = problem.feedback or (cycle + place) % 2
         loss: Loss = "Box–Jenkins" if is_coloured else "output error"
         loss = "prediction error" if problem.horizon else loss
         # An input with no linear effect may still have another.
