@@ -265,10 +265,12 @@ class Coverage(NamedTuple):
         doubt = np.minimum((beyond * self.doubts).max(axis=1, initial=0), _MOST_DOUBT)
         share = 1 / self.memory
         drive = np.outer(np.r_[doubt**2, 0], share)
-        of_inputs = free_run(np.diag(1 - share), drive, 0 * share)[1:]
+        built_up = free_run(np.diag(1 - share), drive, 0 * share)
         of_levels = np.fmin(_DOUBT * np.abs(y_hat - y_hat.clip(*self.levels)), _MOST_DOUBT) ** 2
-        # A recent measurement has taken most of the error out.
-        return (of_inputs + of_levels) * np.minimum(ages * share, 1) ** 2
+        # The last measurement took out what had built up until then.
+        measured = (np.arange(1, len(u) + 1)[:, None] - ages).clip(0).astype(int)
+        taken_out = np.take_along_axis(built_up, measured, axis=0) + of_levels
+        return np.maximum(built_up[1:] + of_levels - (1 - share) ** ages * taken_out, 0)
 
 
 def ages(y: np.ndarray, horizon: int) -> np.ndarray:
