@@ -39,7 +39,7 @@ _HURRIED_ORDER, _STATE_PRICE = 8, 0.01
 # Starts of up to so many times the order that seems needed may hold modes that training brings out.
 _SPARE = 2
 # A predictor is also tried on forecasts this long, between its own loss and the free run's.
-_FAR, _EXACT = 100, 1e-7
+_FAR = 100
 _SUBSPACE_VALUES = 120_000
 # A pole is tried as an integrator only if its time constant is longer than this many samples,
 # and than half the longest record: where the two look alike, the slow pole is the safer.
@@ -89,12 +89,11 @@ class LinearFamily(StateSpaceFamily):
                     proposals.append(replace(variation, damping=FRESH_DAMPING))
         if self.problem.known.order:
             return proposals
-        resizes = (
-            self._enlarged(leaders[0]),
-            self._pruned(leaders[0], leaders[0].order // 4),
-            self._without(leaders[0], self._slowness(leaders[0]) > 0),
-            self._without(leaders[0], self._slowness(leaders[0]) > 1),
-        )
+        first, slowness = leaders[0], self._slowness(leaders[0])
+        resizes = [self._enlarged(first), self._pruned(first, first.order // 4)]
+        resizes += [
+            self._without(first, slowness >= level) for level in np.unique(slowness) if level
+        ]
         return [*filter(None, resizes), *proposals]
 
     def _pruned(self, leader: Candidate, count: int) -> Candidate | None:
@@ -286,8 +285,7 @@ class LinearFamily(StateSpaceFamily):
         if not self.problem.horizon:
             yield varied(leader, loss="Box–Jenkins")
             yield varied(leader, loss="output error")
-            # Without noise there is no disturbance to hide, and rounding would decide.
-            if leader.is_fed and np.nanstd(self.errors(leader, leader.inputs.samples)) > _EXACT:
+            if leader.is_fed:
                 yield replace(varied(leader), horizon=min(self.problem.samples.longest // 2, _FAR))
         if leader.kind == "stable" and known.stable is None:
             with suppress(np.linalg.LinAlgError):

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..families.family import BLOCKS_A_FOLD, FOLDS, Trial
-from ..optimise.noise import ROUNDING, correlation_length
+from ..optimise.noise import correlation_length
 
+# The jackknife's own rounding reaches this squared error, so smaller ones are all alike.
+_RESOLUTION = 1e-12
 # The best of many models gains about this many independent errors' worth by luck alone.
 _LUCK = 4.0
 # A fold's mean error counts by this factor. There are only so many of them, and a slow mode can
@@ -56,7 +58,7 @@ class Scored:
         means = _by_group(errors, folds) / np.maximum(_by_group(measured, folds), 1)
         self._errors = errors - (1 - _LEVEL_WEIGHT) * means[folds]
         self.totals, self.sums = (
-            _by_group(e**2 + ROUNDING, blocks) for e in (errors, self._errors)
+            _by_group(e**2 + _RESOLUTION, blocks) for e in (errors, self._errors)
         )
         self.sums += self.counts * trial.doubt
 
