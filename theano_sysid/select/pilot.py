@@ -25,6 +25,8 @@ _FED_BACK = 0.15
 _MOVED, _QUIET = 0.2, 0.04
 _LEAST_QUIET = 4
 _DRIFT_DEGREE, _DRIFT_LAGS, _DRIFT_ROWS = 3, 16, 20_000
+# What may be left of the plant's first state at the end of a record.
+_SETTLED = 1e-3
 
 
 class UnexcitedLoop(ValueError):
@@ -194,19 +196,24 @@ def find_drift(samples: Samples) -> np.ndarray:
         before = rows[:, None] - np.arange(_DRIFT_LAGS + 1)
         # All outputs' regressions share the inputs, so those are taken out once (Frisch–Waugh).
         histories = bridged(y[:, dense])[before].transpose(0, 2, 1).reshape(len(rows), -1)
-        left = _residuals(
-            with_ones(u[before].reshape(len(rows), -1)), np.hstack([trend[rows, 1:], histories])
-        )
+        inputs = with_ones(u[before].reshape(len(rows), -1))
+        left = _residuals(inputs, np.hstack([trend[rows, 1:], histories]))
+        integrals = _residuals(inputs, np.cumsum(u - u.mean(axis=0), axis=0)[rows] / len(y) ** 0.5)
         for i, channel in enumerate(dense):
             own = left[:, _DRIFT_DEGREE + i * (_DRIFT_LAGS + 1) :][:, : _DRIFT_LAGS + 1]
-            drift[first:end, channel] = _drift(own, left[:, :_DRIFT_DEGREE], trend[:, 1:])
+            drift[first:end, channel] = _drift(
+                own, left[:, :_DRIFT_DEGREE], integrals, trend[:, 1:]
+            )
     return drift
 
 
-def _drift(history: np.ndarray, courses: np.ndarray, trend: np.ndarray) -> np.ndarray | float:
+def _drift(
+    history: np.ndarray, courses: np.ndarray, integrals: np.ndarray, trend: np.ndarray
+) -> np.ndarray | float:
     """The trend that an ARX model needs, if it is significant and not lost in the other noise.
 
-    `history` is what the inputs leave of an output and its lags, and `courses` of the `trend`.
+    `history` is what the inputs leave of an output and its lags, `courses` of the `trend`, and
+    `integrals` of their own running sums. An output that follows those makes its own trend.
     """
     target, design = history[:, 0], np.hstack([history[:, 1:], courses])
     weights = _weights(design, target)
@@ -216,4 +223,8 @@ def _drift(history: np.ndarray, courses: np.ndarray, trend: np.ndarray) -> np.nd
     drift = trend @ weights[_DRIFT_LAGS:] / taps.sum()
     noise = variance * np.sum(lfilter([1], taps, np.arange(len(trend)) == 0) ** 2)
     significant = len(target) * np.log(without / variance) > chdtri(_DRIFT_DEGREE, _FALSE_ALARM)
-    return drift if significant and drift.var() > noise / 10 else 0.0
+    summed = _residuals(np.hstack([design, integrals]), target).var() + RIDGE
+    integrates = len(target) * np.log(variance / summed) > chdtri(integrals.shape[1], _FALSE_ALARM)
+    # A plant that outlasts the record would sum a drift up, and not settle to it.
+    integrates |= np.abs(np.roots(taps)).max() ** len(trend) > _SETTLED
+    return drift if significant and not integrates and drift.var() > noise / 10 else 0.0
