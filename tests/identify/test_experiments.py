@@ -5,6 +5,8 @@ import pytest
 from scipy.signal import cont2discrete, lfilter
 
 import theano_sysid as ts
+from theano_sysid.model.intervals import Coverage
+from theano_sysid.optimise.samples import Samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::theano_sysid.ExtrapolationWarning")
 
@@ -279,3 +281,15 @@ def test_intervals_widen_where_familiar_inputs_lead_to_new_levels(rng):
     )
     assert free[-1] > 5 * free[20]
     assert fed[-1] < 1.5 * fed[20]
+
+
+def test_a_measurement_takes_out_only_the_doubt_that_came_before_it(rng):
+    u = rng.uniform(-1, 1, (500, 1))
+    coverage = Coverage.of(Samples.of([u], [u]), np.zeros((0, 1)), 0, False)
+    coverage = coverage._replace(memory=np.array([40.0]))
+    new, zero = np.full((100, 1), 5.0), np.zeros((100, 1))
+    never_measured = coverage.variances(new, zero, zero + 1000)
+    # The doubt builds up anew from the measurement, as it did from the first sample.
+    measured_at_59 = coverage.variances(new, zero, (np.arange(100)[:, None] - 59).clip(1))
+    assert never_measured[0] > 0
+    np.testing.assert_allclose(measured_at_59[60:], never_measured[:40])

@@ -269,8 +269,9 @@ class Coverage(NamedTuple):
         of_levels = np.fmin(_DOUBT * np.abs(y_hat - y_hat.clip(*self.levels)), _MOST_DOUBT) ** 2
         # The last measurement took out what had built up until then.
         measured = (np.arange(1, len(u) + 1)[:, None] - ages).clip(0).astype(int)
-        taken_out = np.take_along_axis(built_up, measured, axis=0) + of_levels
-        return np.maximum(built_up[1:] + of_levels - (1 - share) ** ages * taken_out, 0)
+        fading = (1 - share) ** ages
+        of_inputs = built_up[1:] - fading * np.take_along_axis(built_up, measured, axis=0)
+        return of_inputs.clip(0) + of_levels * (1 - fading) ** 2
 
 
 def ages(y: np.ndarray, horizon: int) -> np.ndarray:
