@@ -89,11 +89,11 @@ class LinearFamily(StateSpaceFamily):
                     proposals.append(replace(variation, damping=FRESH_DAMPING))
         if self.problem.known.order:
             return proposals
-        resizes = (
-            self._enlarged(leaders[0]),
-            self._pruned(leaders[0], leaders[0].order // 4),
-            *self._with_fewer_slow_modes(leaders[0]),
-        )
+        first, slowness = leaders[0], self._slowness(leaders[0])
+        resizes = [self._enlarged(first), self._pruned(first, first.order // 4)]
+        resizes += [
+            self._without(first, slowness >= level) for level in np.unique(slowness) if level
+        ]
         return [*filter(None, resizes), *proposals]
 
     def _pruned(self, leader: Candidate, count: int) -> Candidate | None:
@@ -105,19 +105,15 @@ class LinearFamily(StateSpaceFamily):
         counts = np.cumsum(np.bincount(mode)[weakest])
         return self._without(leader, np.isin(mode, weakest[: max(np.sum(counts <= count), 1)]))
 
-    def _slowness(self, poles: np.ndarray, kind: Kind) -> np.ndarray:
-        """How many slow poles each of these counts as: its mode may stand for drift."""
-        samples = len(self.problem.samples.y)
-        undamped = ((1 - abs(poles)) * samples < 1) & (kind != "unstable")
-        undamped[abs(1 - poles).argmin()] &= kind != "integrating"
-        return is_slow(abs(1 - poles), samples) + _UNDAMPED * undamped
-
-    def _with_fewer_slow_modes(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Without those that are undamped, and without all."""
-        leader, poles = _decoupled(leader)
-        slowness = self._slowness(poles, leader.kind)
-        for level in np.unique(slowness[slowness > 0]):
-            yield self._without(leader, slowness >= level)
+    def _slowness(self, candidate: Candidate) -> np.ndarray:
+        """For each state, how many slow poles it counts as: its mode may stand for drift."""
+        A, samples = candidate.network.weights["A"], len(self.problem.samples.y)
+        mode = modal.blocks(A)
+        poles = [np.linalg.eigvals(A[mode == k][:, mode == k]) for k in mode]
+        rates, decays = np.transpose([(abs(1 - p).min(), 1 - abs(p).max()) for p in poles])
+        undamped = (decays * samples < 1) & (candidate.kind != "unstable")
+        undamped[0] &= candidate.kind != "integrating"
+        return is_slow(rates, samples) + _UNDAMPED * undamped
 
     def _without(self, leader: Candidate, dropped: np.ndarray) -> Candidate | None:
         if dropped.all() or not dropped.any():
@@ -171,8 +167,7 @@ class LinearFamily(StateSpaceFamily):
             )
             candidate = replace(solved, spreads=candidate.spreads, damping=FRESH_DAMPING)
         trial = super().train(candidate, folds, seconds)
-        poles = np.linalg.eigvals(trial.candidate.network.weights["A"])
-        return trial._replace(slow_poles=int(self._slowness(poles, candidate.kind).sum()))
+        return trial._replace(slow_poles=int(self._slowness(trial.candidate).sum()))
 
     def finish(self, members: Sequence[Candidate]) -> Finished:
         """A fitted model starts from zero, so that is made its mean state."""
@@ -292,30 +287,17 @@ class LinearFamily(StateSpaceFamily):
             yield varied(leader, loss="output error")
             if leader.is_fed:
                 yield replace(varied(leader), horizon=min(self.problem.samples.longest // 2, _FAR))
-        may_integrate = leader.kind == "stable" and known.stable is None
-        if may_integrate and (integrating := self._integrating(leader)):
-            yield integrating
-
-    def _integrating(self, leader: Candidate) -> Candidate | None:
-        leader, poles = _decoupled(leader)
-        slow = max(self.problem.samples.longest / 2, _INTEGRATOR_LIKE)
-        if poles[0].imag or poles[0].real < 1 - 1 / slow:
-            return None
-        start: Start = "rest" if self.problem.known.at_rest else "free"
-        leader = replace(leader, kind="integrating", start=start)
-        return self._resized(leader, leader.network, leader.x0, leader.loss)
-
-
-def _decoupled(candidate: Candidate) -> tuple[Candidate, np.ndarray]:
-    """Back in modal form, since training couples real poles; and the pole of each state."""
-    with suppress(np.linalg.LinAlgError):
-        basis = modal_basis(candidate.network.weights["A"])
-        network, x0 = in_basis(candidate.network, basis), np.linalg.solve(basis, candidate.x0.T).T
-        candidate = replace(candidate, network=network, x0=x0)
-    A = candidate.network.weights["A"]
-    mode = modal.blocks(A)
-    poles = [np.linalg.eigvals(A[mode == k][:, mode == k]) for k in range(mode[-1] + 1)]
-    return candidate, np.concatenate(poles)
+        if leader.kind == "stable" and known.stable is None:
+            with suppress(np.linalg.LinAlgError):
+                basis = modal_basis(leader.network.weights["A"])
+                network, x0 = in_basis(leader.network, basis), np.linalg.solve(basis, leader.x0.T).T
+                A = network.weights["A"]
+                slow = max(self.problem.samples.longest / 2, _INTEGRATOR_LIKE)
+                if A[0, 0] > 1 - 1 / slow and not modal.paired(A)[0]:
+                    base = replace(leader, network=network, x0=x0)
+                    yield varied(
+                        base, kind="integrating", start="rest" if known.at_rest else "free"
+                    )
 
 
 def _up_to_needed_order(
