@@ -18,7 +18,7 @@ _LUCK = 4.0
 _LEVEL_WEIGHT = 0.3
 # A slow pole that is missing costs little, and a false one ramps for ever. So each must lower the
 # held-out error by a tenth, or the one-step error by a hundredth.
-_SLOW_LOSS, _SLOW_DEVIANCE = 0.2, 0.02
+_SLOW_LOSS, SLOW_DEVIANCE = 0.2, 0.02
 # The independent errors that luck explains for the best of a family, which tries about 200 models.
 _EXPLAINED = 2 * np.log(200)
 # A factor in the squared error that is no luck, however little the data show.
@@ -96,7 +96,7 @@ def _gap(one: Scored, other: Scored) -> float:
 
 
 def _deviance(scored: Scored) -> float:
-    return scored.trial.deviance + _SLOW_DEVIANCE * scored.trial.slow_poles * scored.counts.sum()
+    return scored.trial.deviance + SLOW_DEVIANCE * scored.trial.slow_poles * scored.counts.sum()
 
 
 class Comparison(NamedTuple):

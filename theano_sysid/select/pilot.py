@@ -12,6 +12,7 @@ from ..linear.poles import STRAY, variance_beyond
 from ..linear.statespace import Records, with_ones
 from ..optimise.samples import Samples, warm_up
 from ..optimise.threads import on_all_cores
+from .comparison import SLOW_DEVIANCE
 
 _FALSE_ALARM = 1e-6
 # A controller's law is taken to need no more lags than this.
@@ -224,7 +225,9 @@ def _drift(
     noise = variance * np.sum(lfilter([1], taps, np.arange(len(trend)) == 0) ** 2)
     significant = len(target) * np.log(without / variance) > chdtri(_DRIFT_DEGREE, _FALSE_ALARM)
     summed = _residuals(np.hstack([design, integrals]), target).var() + RIDGE
-    integrates = len(target) * np.log(variance / summed) > chdtri(integrals.shape[1], _FALSE_ALARM)
+    # Slow noise resembles the sums by chance, so they must also gain what a slow pole has to.
+    luck = chdtri(integrals.shape[1], _FALSE_ALARM) / len(target)
+    integrates = np.log(variance / summed) > max(luck, SLOW_DEVIANCE)
     # A plant that outlasts the record would sum a drift up, and not settle to it.
     integrates |= np.abs(np.roots(taps)).max() ** len(trend) > _SETTLED
     return drift if significant and not integrates and drift.var() > noise / 10 else 0.0
