@@ -12,14 +12,16 @@ from theano_sysid.graphs.architecture import Network
 from theano_sysid.graphs.residual import Residual
 from theano_sysid.graphs.rnn import Rnn
 from theano_sysid.model.summary import Summary
+from theano_sysid.optimise import threads
 from theano_sysid.optimise.networks import averaged, delayed
 from theano_sysid.select import search
 
 
 @pytest.fixture(scope="session", autouse=True)
 def frugal():
-    """The same search on a fraction of its budget."""
+    """The same search on a fraction of its budget, in one thread: other tests have the cores."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "cpu_count", lambda: 1)
         patch.setattr(search, "EFFORT", search.Effort(scale=0.25))
         yield
 

@@ -14,6 +14,12 @@ def method(request):
 
 
 @pytest.fixture
+def brief(monkeypatch):
+    """For what must hold however little the search does."""
+    monkeypatch.setattr(search, "EFFORT", search.Effort(scale=0.08))
+
+
+@pytest.fixture
 def half_effort(monkeypatch):
     """For plants that need more of the search than most tests give it."""
     monkeypatch.setattr(search, "EFFORT", search.Effort(scale=0.5))

@@ -202,6 +202,7 @@ def test_many_channels(fit, rng):
     assert np.std((run - plant(later))[30:]) < 0.05 * plant(later).std()
 
 
+@pytest.mark.usefixtures("brief")
 def test_what_the_user_knows_is_obeyed(fit, rng):
     u = levels(rng, 600, 10)
     y = noisy(rng, 0.3 * u + np.cumsum(u) / 50, 0.01)

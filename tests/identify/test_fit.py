@@ -9,19 +9,13 @@ from scipy.signal import lfilter
 
 import theano_sysid as ts
 from theano_sysid.optimise import threads
-from theano_sysid.select import search, watch
+from theano_sysid.select import watch
 
 pytestmark = pytest.mark.filterwarnings("ignore::theano_sysid.ExtrapolationWarning")
 
 
 def fit(u, y, method="auto", **options):
     return ts.fit(ts.Dataset(u, y), method, progress=False, **options)
-
-
-@pytest.fixture
-def brief(monkeypatch):
-    """For what must hold however little the search does."""
-    monkeypatch.setattr(search, "EFFORT", search.Effort(scale=0.08))
 
 
 def free_run_error(model, u, y):
@@ -32,6 +26,7 @@ def free_run_error(model, u, y):
 def test_a_seed_fixes_the_model_whatever_the_container_or_the_cores(plant, method, monkeypatch):
     u, y = (np.round(100 * signal) for signal in plant(140, 0))
     u.flags.writeable = y.flags.writeable = False
+    monkeypatch.setattr(threads, "cpu_count", lambda: 3)
     first = fit(u, y, method, seed=3)
     monkeypatch.setattr(threads, "cpu_count", lambda: 1)
     second = fit(u.astype(int).tolist(), pd.Series(y), method, seed=3)

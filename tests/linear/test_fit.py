@@ -8,7 +8,6 @@ from scipy.linalg import expm
 from scipy.signal import lfilter
 
 from theano_sysid.linear import em_step, fit_linear, kalman_predict, refit, smooth
-from theano_sysid.optimise import threads
 
 SECOND_ORDER = [0, 1], [1, -1.5, 0.7]
 THIRD_ORDER = [0, 1, 0.5, 0.3], np.poly([0.8, 0.6 + 0.5j, 0.6 - 0.5j])
@@ -197,8 +196,7 @@ def test_refit_learns_from_more_data():
     assert free_run_error(refit(result, [u], [y]), u, y, clean) < 0.5 * before
 
 
-def test_long_record_needs_little_memory_on_each_core(monkeypatch):
-    monkeypatch.setattr(threads, "cpu_count", lambda: 1)
+def test_long_record_needs_little_memory_on_each_core():
     u, y, clean = experiment(THIRD_ORDER, 400_000, 0.1)
     tracemalloc.start()
     model = fit(u, y).model

@@ -30,7 +30,7 @@ class Effort:
     Attributes
     ----------
     scale
-        A factor on every family's budget.
+        A factor on every family's budget. Below a half, fewer models are averaged too.
     most_values
         More measured values add little but time and memory.
     """
@@ -133,7 +133,7 @@ class Search:
         ranking = [leaders[0], *sorted(on_all or scored, key=lambda each: each.loss)]
         ranking = _survivors(family, ranking, len(ranking), kin=1)
         # Each member needs an observer, for which a short search leaves little time.
-        most = int(np.ceil(family.most_members * min(2 * share, 1)))
+        most = int(np.ceil(family.most_members * min(2 * share * self._effort.scale, 1)))
         return Result.of(family, comparison, ranking, most, first, scored)
 
     def _folds(
